@@ -1,0 +1,30 @@
+import os
+
+import pytest
+
+from support.project import Project
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Default locations are relative to the working folder, so each test gets its own."""
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("BUSLENS_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    yield project
+    project.stop_all()
+
+
+@pytest.fixture
+def bus():
+    """A bus on the default store, which a `project` in the same test shares."""
+    from buslens.bus import Bus
+
+    bus = Bus()
+    yield bus
+    bus.close()
