@@ -1,0 +1,129 @@
+"""What the read side returns. Everything here is already redacted. Times are UTC epoch seconds."""
+
+from typing import Any, Literal, get_args
+
+from msgspec import Struct
+
+from ..bus.diagnostics.failure import Failure
+from ..bus.messages.headers import EncodedStamp
+
+State = Literal[
+    "held",
+    "delayed",
+    "queued",
+    "throttled",
+    "running",
+    "retrying",
+    "succeeded",
+    "failed",
+    "dead",
+    "discarded",
+    "unknown",
+]
+STATES: tuple[State, ...] = get_args(State)
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """One message, as a line of a list."""
+
+    id: str
+    type: str
+    queue: str | None
+    """None for an inline message."""
+    state: State
+    reason: str | None = None
+    """Why it is dead, discarded or retrying, as a phrase."""
+    dispatched_at: float
+    updated_at: float
+    due_at: float | None = None
+    """When a delayed or retrying message may run."""
+    attempts: int = 0
+    wait: float | None = None
+    """Seconds from first being due to the first attempt."""
+    duration: float | None = None
+    """Seconds that the last finished attempt ran."""
+    worker: str | None = None
+    error_type: str | None = None
+    """Of the latest failed attempt, even when a later one succeeded."""
+    error_message: str | None = None
+    preview: str = ""
+    """The start of the payload, as `podcast_id=1 tenant=acme`."""
+    parent_id: str | None = None
+    flow_id: str
+
+
+class Page(Struct, frozen=True):
+    items: list[Summary]
+    """Newest first."""
+    next: str | None
+
+
+class HandlerTrace(Struct, frozen=True):
+    name: str
+    offset: float
+    """Seconds from the start of the attempt."""
+    duration: float
+    failed: bool
+
+
+Outcome = Literal["running", "succeeded", "failed", "deferred", "lost"]
+
+
+class AttemptTrace(Struct, frozen=True, kw_only=True):
+    number: int
+    outcome: Outcome
+    """`deferred`: RetryAfter, an unknown type or a shutdown. `lost`: no finish was ever reported."""
+    worker: str | None
+    started_at: float
+    duration: float | None
+    handlers: tuple[HandlerTrace, ...] = ()
+    failures: tuple[Failure, ...] = ()
+
+
+EventKind = Literal[
+    "dispatched",
+    "sent",
+    "received",
+    "succeeded",
+    "failed",
+    "retry_scheduled",
+    "dead_lettered",
+    "discarded",
+    "operator_retried",
+    "operator_removed",
+    "operator_restored",
+]
+
+
+class EventTrace(Struct, frozen=True):
+    kind: EventKind
+    at: float
+    attempt: int | None
+    detail: dict[str, Any]
+    """sent: due_at. received: worker. retry_scheduled: due_at, cause, retries_used, max_retries.
+    dead_lettered: reason, death. discarded: reason. operator_*: actor."""
+
+
+class Trace(Struct, frozen=True, kw_only=True):
+    """One message's whole story."""
+
+    summary: Summary
+    payload: Any
+    """Decoded JSON; None when no event carried it."""
+    payload_size: int
+    """Bytes of the original body."""
+    payload_truncated: bool
+    stamps: tuple[EncodedStamp, ...]
+    origin: str | None
+    attempts: list[AttemptTrace]
+    events: list[EventTrace]
+    """In the order in which they happened."""
+
+
+class Health(Struct, frozen=True, kw_only=True):
+    messages: int
+    size: int
+    """Bytes on disk."""
+    oldest_at: float | None
+    dropped_events: int
+    last_drop_at: float | None
