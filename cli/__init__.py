@@ -1,0 +1,40 @@
+"""The `buslens` command. A command's module is imported only when it is needed, so start-up stays quick."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+# Each names its module, which defines a click command of the same name.
+COMMANDS = ("demo", "worker", "dashboard", "messages", "show", "failed", "stats", "routes")
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f".{cmd_name}", __name__), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from ..bus.errors import BuslensError
+        from .escaping import one_line
+
+        try:
+            return super().invoke(ctx)
+        except BuslensError as error:
+            raise click.ClickException(one_line(str(error))) from error
+        except click.exceptions.NoArgsIsHelpError:
+            raise
+        except click.UsageError as error:
+            # Without its context, click prints the error alone instead of a block of usage text.
+            raise click.UsageError(one_line(error.format_message())) from error
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="buslens", message="buslens %(version)s")
+def main() -> None:
+    """Buslens: a message bus that shows its work."""
