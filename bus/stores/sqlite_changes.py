@@ -1,0 +1,126 @@
+"""Applies a group of changes inside a SQLite transaction.
+
+Runs of inserts and deletes share statements: Python hands over the interpreter lock at every statement, and
+beside a busy thread it waits milliseconds to get it back.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import groupby
+from operator import attrgetter
+from sqlite3 import Connection
+from typing import Any
+
+import msgspec
+
+from .contract import Delete, Drop, Group, Insert, Put, Renew, Update
+from .sqlite_parts import parts
+
+LIVE = "(expires IS NULL OR expires > :now)"
+
+_FIELDS = (
+    *("id", "queue", "lane", "state", "due", "token", "owner"),
+    *("attempts", "failures", "crashes", "deferrals", "deaths", "revision", "headers", "body"),
+)
+_values_of = attrgetter(*_FIELDS)
+_ROWS_AT_ONCE = (256, 16, 1)
+_INSERT = {
+    count: f"INSERT INTO messages ({', '.join(_FIELDS)}) VALUES "
+    + ", ".join([f"({', '.join('?' * len(_FIELDS))})"] * count)
+    + " ON CONFLICT (id) DO NOTHING"
+    for count in _ROWS_AT_ONCE
+}
+_UPDATE = """
+    UPDATE messages SET queue = ?2, lane = ?3, state = ?4, due = ?5, token = ?6, owner = ?7,
+        attempts = ?8, failures = ?9, crashes = ?10, deferrals = ?11, deaths = ?12, revision = ?13,
+        headers = ?14, body = coalesce(?15, body)
+    WHERE id = ?1 AND token = ?16"""
+
+
+def json_list(values: Iterable[str | int]) -> str:
+    """Any number of values as one parameter, for `json_each`."""
+    return msgspec.json.encode(list(values)).decode()
+
+
+def apply(connection: Connection, group: Group, now: float) -> bool:
+    """False at the first conflict, and then the caller must roll back."""
+    return all(_APPLY[kind](connection, list(run), now) for kind, run in groupby(group, type))
+
+
+def _insert(connection: Connection, inserts: list[Insert], now: float) -> bool:
+    start = 0
+    for count in _ROWS_AT_ONCE:
+        while len(inserts) - start >= count:
+            values: list[object] = []
+            for insert in inserts[start : start + count]:
+                values += _values_of(insert.row)
+            if connection.execute(_INSERT[count], values).rowcount != count:
+                return False
+            start += count
+    return True
+
+
+def _update(connection: Connection, updates: list[Update], now: float) -> bool:
+    values = [(*_values_of(update.row), update.token) for update in updates]
+    return connection.executemany(_UPDATE, values).rowcount == len(updates)
+
+
+def _delete(connection: Connection, deletes: list[Delete], now: float) -> bool:
+    query = """
+        DELETE FROM messages WHERE position IN (
+            SELECT position FROM json_each(?) AS wanted CROSS JOIN messages ON messages.id = wanted.value
+            WHERE token = ?)"""
+    deleted = sum(
+        connection.execute(query, (json_list([delete.id for delete in run]), token)).rowcount
+        for token, run in groupby(deletes, attrgetter("token"))
+    )
+    return deleted == len(deletes)
+
+
+def _renew(connection: Connection, renewals: list[Renew], now: float) -> bool:
+    for part in parts(connection, state="leased"):
+        for renewal in renewals:
+            connection.execute(
+                f"UPDATE messages SET due = :until WHERE {part.condition} AND owner = :owner",
+                part.values | {"until": renewal.until, "owner": renewal.owner},
+            )
+    return True
+
+
+def _put(connection: Connection, puts: list[Put], now: float) -> bool:
+    for put in puts:
+        record = put.record
+        if not _has_version(connection, record.space, record.key, put.version, now):
+            return False
+        connection.execute("UPDATE record_versions SET latest = latest + 1")
+        connection.execute(
+            """REPLACE INTO records (space, key, rank, expires, value, version)
+            VALUES (?, ?, ?, ?, ?, (SELECT latest FROM record_versions))""",
+            (record.space, record.key, record.rank, record.expires, record.value),
+        )
+    return True
+
+
+def _drop(connection: Connection, drops: list[Drop], now: float) -> bool:
+    for drop in drops:
+        if not _has_version(connection, drop.space, drop.key, drop.version, now):
+            return False
+        connection.execute("DELETE FROM records WHERE space = ? AND key = ?", (drop.space, drop.key))
+    return True
+
+
+def _has_version(connection: Connection, space: str, key: str, version: int | None, now: float) -> bool:
+    if version is None:
+        return True
+    query = f"SELECT version FROM records WHERE space = :space AND key = :key AND {LIVE}"
+    stored = connection.execute(query, {"space": space, "key": key, "now": now}).fetchall()
+    return version == (stored[0][0] if stored else 0)
+
+
+_APPLY: dict[type, Callable[[Connection, list[Any], float], bool]] = {
+    Insert: _insert,
+    Update: _update,
+    Delete: _delete,
+    Renew: _renew,
+    Put: _put,
+    Drop: _drop,
+}
