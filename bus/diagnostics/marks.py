@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints, is_typeddict
@@ -21,10 +21,16 @@ class Secret:
     """Marks a field, as in `pin: Annotated[str, Secret]`. Only handlers get its value."""
 
 
-@lru_cache(maxsize=4096)
-def marked_paths(cls: type) -> tuple[str, ...]:
+def _marked_paths(cls: type) -> tuple[str, ...]:
     """The marked fields of a message class and of the classes within it, as dotted paths into its JSON."""
-    return tuple(sorted({".".join(steps) or ANY_KEY for steps in _Search().paths(cls, {})}))
+    try:
+        return tuple(sorted({".".join(steps) or ANY_KEY for steps in _Search().paths(cls, {})}))
+    except Exception:
+        # Annotations that cannot be read may hold marks.
+        return (ANY_KEY,)
+
+
+marked_paths: Callable[[type], tuple[str, ...]] = lru_cache(maxsize=4096)(_marked_paths)
 
 
 class _Field(NamedTuple):
@@ -49,7 +55,8 @@ class _Search:
         if hasattr(hint, "__supertype__"):
             return self.paths(hint.__supertype__, bound)
         within = [self.paths(argument, bound) for argument in arguments]
-        given = dict(zip(getattr(origin, "__parameters__", ()), within, strict=False)) if within else {}
+        variables = getattr(origin, "__parameters__", ())
+        given = dict(zip(variables, within, strict=False)) if isinstance(variables, tuple) else {}
         if type(origin).__name__ == "TypeAliasType":
             return self._of_alias(origin, given)
         if isinstance(origin, type):

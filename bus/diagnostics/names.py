@@ -8,9 +8,9 @@ _LONGEST_NAME = 200
 
 # These may end a longer word (`dbpassword`), and may be spelled as two (`api_key`).
 _ENDINGS = re.compile(
-    r"(?:pass(?:word|wd|phrase|code)|pwd|token|secret|authori[sz]ation|cookie|credential"
-    r"|(?:api|private|access|secret|signing|encryption|master|license|session|subscription|account|auth)key"
-    r"|creditcard|card(?:number|num|no)|ccnum(?:ber)?|cvv|cvc|jwt)s?(?:value|hash|confirm|confirmation)?$"
+    r"(?:pass ?(?:word|wd|phrase|code)|pwd|token|secret|authori[sz]ation|cookie|credential|cvv|cvc|jwt"
+    r"|(?:api|private|access|secret|signing|encryption|master|license|session|subscription|account|auth) ?key"
+    r"|credit ?card|(?:card|cc) ?num(?:ber)?|card ?no)s?(?:value|hash|confirm|confirmation)?\b"
 )
 # These end innocent words too (`bypass`), or begin innocent names (`pass_rate`, `auth_user`).
 _LAST_WORDS = frozenset({"pass", "auth", "bearer"})
@@ -56,4 +56,4 @@ def _judge(name: str) -> bool:
         return False
     if words[-1] in _LAST_WORDS and _BEFORE_INNOCENT_PASS.isdisjoint(words):
         return True
-    return any(_ENDINGS.search("".join(words[:end])) for end in range(1, len(words) + 1))
+    return _ENDINGS.search(" ".join(words)) is not None

@@ -14,7 +14,7 @@ def text_of(value: object) -> str:
     """`str` of text and exceptions, `repr` of the rest. Never raises."""
     try:
         return str.__str__(str(value) if isinstance(value, str | BaseException) else repr(value))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return f"<unprintable {type(value).__name__}: {type(error).__name__}>"
 
 

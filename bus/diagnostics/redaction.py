@@ -48,7 +48,10 @@ class Redactor:
     def text(self, text: str, limit: int | None = None, *, code: bool = False) -> str:
         """The text without its secrets, cut after `limit` characters. `code` says that it is source code."""
         seen = text if limit is None else text[: limit + _LOOK_AHEAD]
-        spans = secret_spans(seen, code=code) + self.known.spans(seen)
+        if spans := secret_spans(seen, code=code):
+            spans += KnownValues({seen[start:end] for start, end in spans}).spans(seen)
+        if self.known:
+            spans += self.known.spans(seen)
         if limit is None or len(text) <= limit:
             return storable(_masked(text, spans))
         shown = _masked(text[:limit], [span for span in spans if span[0] < limit])
@@ -78,7 +81,7 @@ def redact_payload(body: bytes, marked: tuple[str, ...] = ()) -> bytes:
     try:
         search = _FieldSearch()
         data = search.masked(_decode(body), _steps(marked))
-        return _encode(Redactor(search.values).data(data)) if search.found else body
+        return _encode(Redactor(search.values).data(data) if search.found else data)
     except (ValueError, RecursionError):
         # Without the structure, a marked field could be anywhere.
         return _encode(MASK) if marked else Redactor().text(body.decode(errors="replace")).encode()
@@ -92,7 +95,7 @@ def redact_stamps(
         return stamps
     try:
         search = _FieldSearch()
-        fields = [search.masked(_decode(plain_json(stamp.fields)), ()) for stamp in stamps]
+        fields = [search.masked(_decode(plain_json(stamp.fields)), _steps(stamp.secrets)) for stamp in stamps]
         fields = (redactor or Redactor(search.values)).data(fields)
     except (ValueError, RecursionError):
         fields = [MASK] * len(stamps)
@@ -103,7 +106,7 @@ def _secrets_of(envelope: "Envelope") -> Iterator[str]:
     marked = envelope.headers.secrets or marked_paths(type(envelope.message))
     yield from _secrets_in(plain_json(envelope.message) if envelope.body is None else envelope.body, marked)
     for stamp in envelope.headers.stamps:
-        yield from _secrets_in(plain_json(stamp.fields), ())
+        yield from _secrets_in(plain_json(stamp.fields), stamp.secrets)
 
 
 def _secrets_in(body: bytes, marked: tuple[str, ...]) -> set[str]:
