@@ -1,0 +1,41 @@
+"""The message bus."""
+
+from .bus import Bus
+from .diagnostics.marks import Secret
+from .errors import (
+    BuslensError,
+    ConfigurationError,
+    EncodingError,
+    HandlerTimeout,
+    NoHandler,
+    StoreError,
+)
+from .handling.context import Context
+from .handling.instruments import Instrument, Step
+from .handling.middleware import Middleware, Next
+from .handling.retry import Retry, RetryAfter, Unrecoverable
+from .messages.codec import Codec
+from .messages.envelope import Envelope
+from .routing.registry import Registry
+
+__all__ = [
+    "Bus",
+    "BuslensError",
+    "Codec",
+    "ConfigurationError",
+    "Context",
+    "EncodingError",
+    "Envelope",
+    "HandlerTimeout",
+    "Instrument",
+    "Middleware",
+    "Next",
+    "NoHandler",
+    "Registry",
+    "Retry",
+    "RetryAfter",
+    "Secret",
+    "Step",
+    "StoreError",
+    "Unrecoverable",
+]

@@ -43,3 +43,7 @@ class HandlerTimeout(BuslensError, TimeoutError):
 
 class WorkerLost(BuslensError):
     """The process that held a message ended, or went silent, without settling it."""
+
+
+class WorkerStopped(BuslensError):
+    """A handler was cut short because its worker's grace period ran out."""

@@ -33,7 +33,9 @@ def seconds(value: Duration, name: str, *, positive: bool = False) -> float:
     if isinstance(amount, bool) or not isinstance(amount, int | float) or not math.isfinite(amount):
         raise ConfigurationError(f"{name} must be a number of seconds or a timedelta, not {value!r}.")
     if amount < 0 or (positive and amount == 0):
-        raise ConfigurationError(f"{name} must be {'above zero' if positive else 'zero or more'}, not {value!r}.")
+        raise ConfigurationError(
+            f"{name} must be {'above zero' if positive else 'zero or more'}, not {value!r}."
+        )
     return float(amount)
 
 
@@ -58,7 +60,13 @@ def parse_size(text: str) -> int:
 
 def format_duration(length: float) -> str:
     """`340 µs`, `1.2 s`, `34 min`: two or three figures and one unit."""
-    for unit, size, below in (("µs", 1e-6, 1000), ("ms", 1e-3, 1000), ("s", 1, 90), ("min", 60, 90), ("h", 3600, 48)):
+    for unit, size, below in (
+        ("µs", 1e-6, 1000),
+        ("ms", 1e-3, 1000),
+        ("s", 1, 90),
+        ("min", 60, 90),
+        ("h", 3600, 48),
+    ):
         if round(length / size) < below:
             return f"{_few_figures(length / size)} {unit}" if length > 0 else "0 s"
     return f"{_few_figures(length / 86400)} d"

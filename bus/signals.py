@@ -116,6 +116,8 @@ class WorkerStatus(Struct, frozen=True):
     memory: int
     """Resident bytes."""
     stop_reason: str | None = None
+    lost: bool = False
+    """Its process ended without stopping; `stop_reason` says how."""
 
 
 dispatched = EventSignal[Dispatched]("dispatched", "`dispatch` was called; no middleware has run yet.")

@@ -45,7 +45,7 @@ class Envelope(Struct, frozen=True):
         """What the one handler returned; None if no handler has run here."""
         if self.results and len(self.results) > 1:
             raise BuslensError(
-                f"{self.type} has several handlers ({', '.join(self.results)}): read envelope.results instead."
+                f"{self.type} has several handlers ({', '.join(self.results)}): read envelope.results."
             )
         return next(iter(self.results.values())) if self.results else None
 

@@ -15,6 +15,8 @@ class EncodedStamp(Struct, frozen=True, array_like=True):
 
     type: str
     fields: Any
+    secrets: tuple[str, ...] = ()
+    """Paths in `fields` that are marked secret."""
 
 
 class FailedAttempt(Struct, frozen=True, omit_defaults=True):
@@ -41,6 +43,8 @@ class Headers(Struct, frozen=True, omit_defaults=True):
     """The retry budget at the last failure."""
     handled: tuple[str, ...] = ()
     """Handlers whose success is committed."""
+    given_up: tuple[Failure, ...] = ()
+    """Failures that are never retried. Their handlers sit out the retries that other handlers still have."""
     history: tuple[FailedAttempt, ...] = ()
     """The latest failed attempts, oldest first, so a dead letter explains itself without the traces."""
     reason: str | None = None
@@ -48,7 +52,7 @@ class Headers(Struct, frozen=True, omit_defaults=True):
     deferred_since: float | None = None
     """When it was first put off, by `RetryAfter` or for an unknown type."""
     overran: FailedAttempt | None = None
-    """A timeout noted by a worker that must end before the message can run again."""
+    """Noted by a worker that must end to stop a handler: a timeout, or with no failures, a shutdown."""
 
 
 encode_headers = msgspec.json.Encoder().encode

@@ -1,0 +1,68 @@
+"""The seam for what must wrap execution, such as tracing or profiling, and must never change its outcome."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from ..diagnostics.logs import log_failure
+from ..messages.envelope import Envelope
+
+logger = logging.getLogger("buslens.instruments")
+
+
+class Step(Struct, frozen=True):
+    kind: Literal["attempt", "handler"]
+    name: str
+    """The message's type, or the handler's name."""
+    envelope: Envelope
+    attempt: int
+
+
+class Instrument:
+    """Override either method. What they raise is logged, and nothing more."""
+
+    def stamps(self, envelope: Envelope) -> Sequence[object]:
+        """Stamps for a message that is being dispatched."""
+        return ()
+
+    def wrap(self, step: Step) -> AbstractContextManager[object]:
+        """Entered around a step. It sees the step's exception, and cannot suppress it."""
+        return nullcontext()
+
+
+def stamped(instruments: Sequence[Instrument], envelope: Envelope) -> Envelope:
+    for instrument in instruments:
+        with _isolated(instrument, envelope):
+            if stamps := instrument.stamps(envelope):
+                envelope = envelope.with_stamps(*stamps)
+    return envelope
+
+
+@contextmanager
+def wrapped(instruments: Sequence[Instrument], step: Step) -> Iterator[None]:
+    with ExitStack() as entered:
+        for instrument in instruments:
+            with _isolated(instrument, step.envelope):
+                wrapper = instrument.wrap(step)
+                wrapper.__enter__()
+                entered.push(partial(_leave, instrument, wrapper, step))
+        yield
+
+
+def _leave(instrument: Instrument, wrapper: AbstractContextManager[object], step: Step, *error: Any) -> None:
+    with _isolated(instrument, step.envelope):
+        wrapper.__exit__(*error)
+
+
+@contextmanager
+def _isolated(instrument: Instrument, envelope: Envelope) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log_failure(
+            logger, logging.ERROR, f"The instrument {type(instrument).__name__} failed", error, envelope
+        )

@@ -1,0 +1,152 @@
+"""One attempt: a message through middleware and handlers. Written once, for both drivers."""
+
+import asyncio
+from time import perf_counter
+from types import CoroutineType
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from .. import signals
+from ..diagnostics.capture import capture
+from ..diagnostics.redaction import Redactor
+from ..errors import NoHandler
+from ..messages.envelope import Envelope
+from ..routing.handlers import Handler
+from ..routing.plans import Plan
+from .attempt import Attempt, HandlerRun
+from .context import Context, current_context
+from .drivers import Driver
+from .instruments import Step, wrapped
+from .middleware import through
+from .verdict import Fault
+
+if TYPE_CHECKING:
+    from ..bus import Bus
+
+
+class Execution:
+    """Call `run` once; the other attributes then say what came of it."""
+
+    __slots__ = (
+        "_bus",
+        "_driver",
+        "_number",
+        "_plan",
+        "_raised",
+        "_start",
+        "envelope",
+        "faults",
+        "interruption",
+        "runs",
+        "succeeded",
+    )
+
+    def __init__(self, bus: "Bus", driver: Driver, plan: Plan, envelope: Envelope, number: int) -> None:
+        self._bus = bus
+        self._driver = driver
+        self._plan = plan
+        self._number = number
+        self._raised: BaseException | None = None
+        self.envelope = envelope
+        self.runs: list[HandlerRun] = []
+        self.faults: list[Fault] = []
+        self.succeeded: list[Context] = []
+        """A context for each handler whose work stands."""
+        self.interruption: BaseException | None = None
+        """Set before the task is cancelled, to be reported in place of the cancellation."""
+
+    async def run(self, worker: str | None) -> Attempt:
+        """Never raises: whatever was raised is on the attempt."""
+        bus = self._bus
+        started_at = bus.clock()
+        self._start = perf_counter()
+        error = None
+        try:
+            handle = through(bus.middleware, self._call_handlers) if bus.middleware else self._call_handlers
+            if bus.instruments:
+                with wrapped(bus.instruments, Step("attempt", self._plan.name, self.envelope, self._number)):
+                    await handle(self.envelope)
+            else:
+                await handle(self.envelope)
+        except BaseException as raised:
+            error = raised
+            if raised is not self._raised:
+                # A middleware failed, perhaps to commit the handlers' work, so none of that work counts.
+                error = self._explained(raised)
+                self.succeeded = []
+                self.faults = [(capture(error, Redactor.of(self.envelope)), error)]
+        else:
+            self.faults = []
+        failures = tuple([failure for failure, _ in self.faults]) if error else ()
+        duration = perf_counter() - self._start
+        return Attempt(self._number, worker, started_at, duration, tuple(self.runs), failures, error)
+
+    async def _call_handlers(self, envelope: Envelope) -> Envelope:
+        plan, headers = self._plan, envelope.headers
+        if not plan.handlers and not plan.allow_no_handler:
+            raise NoHandler(plan.no_handler_advice)
+        handlers = plan.handlers
+        if headers.handled or headers.given_up:
+            finished = {*headers.handled, *(failure.handler for failure in headers.given_up)}
+            handlers = tuple(handler for handler in handlers if finished.isdisjoint(handler.names))
+
+        # A middleware may call `next` again, and then only its last call counts.
+        self.faults, self.succeeded = [], []
+        results = {}
+        for handler in handlers:
+            run, error = await self._call(handler, envelope)
+            if error is None:
+                results[handler.name] = run.result
+            elif error is self.interruption or not isinstance(error, Exception):
+                self._raised = error
+                raise error
+        self.envelope = envelope = replace(envelope, results=results)
+        if self.faults:
+            errors = [error for _, error in self.faults]
+            many = f"{len(errors)} handlers of {plan.name} failed"
+            self._raised = errors[0] if len(errors) == 1 else BaseExceptionGroup(many, errors)
+            raise self._raised
+        return envelope
+
+    async def _call(self, handler: Handler, envelope: Envelope) -> tuple[HandlerRun, BaseException | None]:
+        bus, number = self._bus, self._number
+        if signals.handler_starting.receivers:
+            signals.handler_starting.emit(
+                bus, signals.HandlerStarting(envelope, bus.clock(), handler.name, number)
+            )
+        context = Context(envelope, number, handler.name)
+        outer = current_context.set(context)
+        start = perf_counter()
+        error: BaseException | None = None
+        try:
+            if bus.instruments:
+                with wrapped(bus.instruments, Step("handler", handler.name, envelope, number)):
+                    result = await self._invoke(handler, context)
+            else:
+                result = await self._invoke(handler, context)
+        except BaseException as raised:
+            duration = perf_counter() - start
+            error = self._explained(raised)
+            failure = capture(error, Redactor.of(envelope), handler.name)
+            self.faults.append((failure, error))
+            run = HandlerRun(handler.name, start - self._start, duration, None, failure)
+        else:
+            self.succeeded.append(context)
+            run = HandlerRun(handler.name, start - self._start, perf_counter() - start, result)
+        current_context.reset(outer)
+        self.runs.append(run)
+        signal = signals.handler_success if error is None else signals.handler_failure
+        if signal.receivers:
+            signal.emit(bus, signals.HandlerFinished(envelope, bus.clock(), number, run, error))
+        return run, error
+
+    async def _invoke(self, handler: Handler, context: Context) -> Any:
+        result = handler.call(context) if handler.is_async else await self._driver.call(handler.call, context)
+        # By the result, not the signature: a plain decorator hides that a function is async.
+        return await self._driver.finish(result) if type(result) is CoroutineType else result
+
+    def _explained(self, error: BaseException) -> BaseException:
+        if self.interruption and isinstance(error, asyncio.CancelledError):
+            return self.interruption.with_traceback(error.__traceback__)
+        return error

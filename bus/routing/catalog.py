@@ -1,0 +1,132 @@
+"""One bus's declarations, checked against each other and turned into plans."""
+
+from collections.abc import Iterator
+
+from ..errors import ConfigurationError, UnknownType
+from ..handling.retry import Retry
+from ..messages.naming import stable_name
+from .declarations import MessageType, Route
+from .handlers import Handler
+from .plans import Plan
+from .registry import Declaration
+
+DEFAULT_QUEUE = "default"
+
+
+class Catalog:
+    def __init__(self, default_queue: str | None) -> None:
+        self._default_queue = default_queue
+        self._types: dict[type, MessageType] = {}
+        self._routes: dict[type, Route] = {}
+        self.handlers: list[Handler] = []
+        self.has_timeouts = False
+        self._by_class: dict[type, Plan] = {}
+        self._by_name: dict[str, Plan] = {}
+
+    def add(self, declaration: Declaration) -> None:
+        match declaration:
+            case Handler():
+                self._add_handler(declaration)
+            case Route():
+                self._add_route(declaration)
+            case MessageType():
+                self._add_type(declaration)
+        self._by_class, self._by_name = {}, {}
+
+    def plan_for(self, kind: type) -> Plan:
+        plan = self._by_class.get(kind)
+        if plan is None:
+            plan = self._by_class[kind] = self._make_plan(kind)
+        return plan
+
+    def plan_named(self, name: str) -> Plan:
+        """The plan for a stored type name. Only declared classes and their subclasses are ever found."""
+        plan = self._by_name.get(name)
+        if plan is None:
+            plan = self._by_name[name] = self._find(name)
+        return plan
+
+    def plans(self) -> list[Plan]:
+        return sorted(map(self.plan_for, self._known_classes()), key=lambda plan: plan.name)
+
+    def queues(self) -> list[str]:
+        named = {self._queue_of(route) for route in self._routes.values()} | {self._default_queue}
+        return sorted(queue for queue in named if queue)
+
+    def _add_handler(self, handler: Handler) -> None:
+        for known in self.handlers:
+            for name in set(known.names) & set(handler.names):
+                raise ConfigurationError(
+                    f"Two handlers are named {name}. Retries tell handlers apart by name: "
+                    "register it once, or give one a name with @bus.handler(name=...)."
+                )
+        self.handlers.append(handler)
+
+    def _add_route(self, route: Route) -> None:
+        if self._routes.setdefault(route.kind, route) != route:
+            raise ConfigurationError(
+                f"{route.kind.__qualname__} already has a route. Give all its options in one bus.route."
+            )
+        self.has_timeouts |= route.timeout is not None
+
+    def _add_type(self, declared: MessageType) -> None:
+        if declared.kind in self._types:
+            raise ConfigurationError(f"{declared.kind.__qualname__} is declared with @bus.message twice.")
+        for known in self._types.values():
+            for name in set(_names_of(known)) & set(_names_of(declared)):
+                raise ConfigurationError(
+                    f"{known.kind.__qualname__} and {declared.kind.__qualname__} are both named {name}."
+                )
+        self._types[declared.kind] = declared
+
+    def _make_plan(self, kind: type) -> Plan:
+        declared = self._types.get(kind)
+        if declared is None:
+            base = next((self._types[base] for base in kind.__mro__ if base in self._types), None)
+            declared = MessageType(kind, allow_no_handler=bool(base and base.allow_no_handler))
+        handlers = tuple(handler for handler in self.handlers if issubclass(kind, handler.accepts))
+        route = next((self._routes[base] for base in kind.__mro__ if base in self._routes), None)
+        name = _names_of(declared)[0]
+        if route is None:
+            return Plan(declared, name, handlers, self._default_queue, Retry(), None)
+        return Plan(declared, name, handlers, self._queue_of(route), route.retry, route.timeout)
+
+    def _queue_of(self, route: Route) -> str:
+        return route.queue or self._default_queue or DEFAULT_QUEUE
+
+    def _find(self, name: str) -> Plan:
+        plans = self.plans()
+        found = [plan for plan in plans if name in _names_of(plan.declared)]
+        # One module may be imported as `tasks` by a script, and as `shop.tasks` by a worker.
+        found = found or [
+            plan
+            for plan in plans
+            if plan.declared.name is None
+            and "." in name
+            and (plan.name.endswith(f".{name}") or name.endswith(f".{plan.name}"))
+        ]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise UnknownType(f"Several classes go by {name}. Tell them apart with @bus.message(name=...).")
+        raise UnknownType(
+            f"This worker knows no message type {name}. Import the module that handles it; "
+            f"if the class was renamed or moved, add @bus.message(aliases=[{name!r}])."
+        )
+
+    def _known_classes(self) -> set[type]:
+        declared = {*self._types, *self._routes, *(kind for each in self.handlers for kind in each.accepts)}
+        return declared - {object} | {kind for base in declared - {object} for kind in _subclasses(base)}
+
+
+def _names_of(declared: MessageType) -> tuple[str, ...]:
+    return (declared.name or stable_name(declared.kind), *declared.aliases)
+
+
+def _subclasses(base: type) -> Iterator[type]:
+    # `slots=True` replaces a class with a copy, and leaves the original listed until it is collected.
+    kinds: list[type] = type.__subclasses__(base)
+    newest = {stable_name(kind): kind for kind in kinds}
+    for kind in newest.values():
+        yield kind
+        yield from _subclasses(kind)

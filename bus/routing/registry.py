@@ -1,0 +1,106 @@
+"""The decorators with which an application declares messages, handlers and routes."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypedDict, TypeVar, Unpack, overload
+
+from ..errors import ConfigurationError
+from ..handling.retry import Retry
+from ..messages.codec import Codec, Upgrade
+from ..quantities import Duration, seconds
+from .declarations import MessageType, Route, checked_class, checked_name, read_message_type
+from .handlers import Handler, read_handler
+
+Declaration = MessageType | Route | Handler
+ClassT = TypeVar("ClassT", bound=type)
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+
+class MessageOptions(TypedDict, total=False):
+    name: str
+    aliases: Iterable[str]
+    upgrade: Upgrade
+    codec: Codec
+    allow_no_handler: bool
+
+
+class HandlerOptions(TypedDict, total=False):
+    name: str
+    aliases: Iterable[str]
+
+
+class Registry:
+    """Declarations that belong to no bus yet. A module keeps one, and the application includes it."""
+
+    def __init__(self) -> None:
+        self._declarations: list[Declaration] = []
+        self._included_in: list[Registry] = []
+
+    def include(self, registry: "Registry") -> None:
+        """Take all that `registry` declares, now or later."""
+        if not isinstance(registry, Registry) or registry is self:
+            raise ConfigurationError(f"include takes another Registry, not {registry!r}.")
+        if self not in registry._included_in:
+            for declaration in registry._declarations:
+                self._declare(declaration)
+            registry._included_in.append(self)
+
+    @overload
+    def message(self, kind: ClassT, /, **options: Unpack[MessageOptions]) -> ClassT: ...
+
+    @overload
+    def message(self, /, **options: Unpack[MessageOptions]) -> Callable[[ClassT], ClassT]: ...
+
+    def message(self, kind: Any = None, /, **options: Unpack[MessageOptions]) -> Any:
+        """Give a message class a stable name, former names, or an encoding of its own."""
+        return self._decorate(kind, read_message_type, options, MessageOptions)
+
+    @overload
+    def handler(self, function: FunctionT, /, **options: Unpack[HandlerOptions]) -> FunctionT: ...
+
+    @overload
+    def handler(self, /, **options: Unpack[HandlerOptions]) -> Callable[[FunctionT], FunctionT]: ...
+
+    def handler(self, function: Any = None, /, **options: Unpack[HandlerOptions]) -> Any:
+        """Run this function for every message of the class, or classes, that its first parameter names."""
+        return self._decorate(function, read_handler, options, HandlerOptions)
+
+    def route(
+        self,
+        *kinds: type,
+        queue: str | None = None,
+        retry: Retry | None = None,
+        timeout: Duration | None = None,
+    ) -> None:
+        """Send messages of these classes, and of their subclasses, to workers."""
+        if not kinds:
+            raise ConfigurationError("route needs a message class, as in bus.route(SendMail, queue='mail').")
+        if not isinstance(retry, Retry | None):
+            raise ConfigurationError(f"retry= takes a policy such as Retry(max_retries=5), not {retry!r}.")
+        if queue is not None:
+            checked_name(queue, "A queue's name")
+        limit = None if timeout is None else seconds(timeout, "timeout", positive=True)
+        for kind in kinds:
+            self._declare(Route(checked_class(kind, "route"), queue, retry or Retry(), limit))
+
+    def _decorate(
+        self, target: Any, read: Callable[..., Declaration], options: Mapping[str, Any], known: type
+    ) -> Any:
+        for option in options.keys() - known.__annotations__.keys():
+            raise ConfigurationError(f"There is no option {option}=. Use {', '.join(known.__annotations__)}.")
+
+        def declare(target: Any) -> Any:
+            self._declare(read(target, **options))
+            return target
+
+        return declare if target is None else declare(target)
+
+    def _declare(self, declaration: Declaration) -> None:
+        # Two included registries may both include a third.
+        if not any(known is declaration for known in self._declarations):
+            self._accept(declaration)
+            self._declarations.append(declaration)
+            for including in self._included_in:
+                including._declare(declaration)
+
+    def _accept(self, declaration: Declaration) -> None:
+        """A bus checks each declaration against the others here."""

@@ -1,0 +1,22 @@
+"""The line of the application that called `dispatch`."""
+
+import sys
+from types import CodeType
+
+_MAX_KEPT = 4096
+_known: dict[tuple[CodeType, int], str] = {}
+
+
+def calling_line() -> str:
+    """`path:line in function`, for the caller of the function that calls this."""
+    frame = sys._getframe(1)
+    frame = frame.f_back or frame
+    # Reading a line number means decoding a table, so it is done once for each place.
+    place = (frame.f_code, frame.f_lasti)
+    line = _known.get(place)
+    if line is None:
+        if len(_known) >= _MAX_KEPT:
+            _known.clear()
+        path = frame.f_code.co_filename.encode(errors="replace").decode()
+        line = _known[place] = f"{path}:{frame.f_lineno} in {frame.f_code.co_name}"
+    return line
