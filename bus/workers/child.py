@@ -1,0 +1,74 @@
+"""The program that a supervisor starts: it imports the application and runs one worker."""
+
+import _thread
+import contextlib
+import logging
+import math
+import os
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+
+import msgspec
+
+from ..errors import BuslensError
+from ..loading import load_bus
+from .options import WorkerOptions
+from .reports import Deadline, Failed, Ready, Report, Stopped
+from .worker import Worker
+
+# Smaller moves of the deadline are not worth a write.
+DEADLINE_STEP = 0.5
+
+
+class Lifeline:
+    def __init__(self, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        self._connection = Connection(descriptor)
+        self._deadline = math.inf
+        threading.Thread(target=self._end_with_supervisor, name="buslens-lifeline", daemon=True).start()
+
+    def send(self, report: Report) -> None:
+        self._connection.send_bytes(msgspec.json.encode(report))
+
+    def send_deadline(self, at: float) -> None:
+        if at != self._deadline and abs(at - self._deadline) > DEADLINE_STEP:
+            self._deadline = at
+            self.send(Deadline(at if math.isfinite(at) else None))
+
+    def _end_with_supervisor(self) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            self._connection.recv_bytes()
+        os._exit(1)
+
+
+def main(target: str, options_json: str, descriptor: str) -> None:
+    # Ctrl-C reaches the whole process group; the supervisor decides what follows.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    lifeline = Lifeline(int(descriptor))
+    try:
+        bus = load_bus(target)
+        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+        bus.store.open()
+        worker = Worker(bus, msgspec.json.decode(options_json, type=WorkerOptions), lifeline.send_deadline)
+        # On a new thread, since a signal may arrive while this one holds a lock that `stop` needs.
+        signal.signal(signal.SIGTERM, lambda *_: _thread.start_new_thread(worker.stop, ()))
+        traces = tuple(observer.location for observer in bus.observers)
+        lifeline.send(Ready(worker.id, worker.queues, bus.store.location, traces))
+        worker.run()
+    except BuslensError as error:
+        lifeline.send(Failed(str(error)))
+        sys.exit(1)
+    lifeline.send(Stopped(worker.stop_reason or "stopped", worker.needs_replacing))
+    if worker.left_running:
+        # An ordinary exit would wait for the stuck thread.
+        for observer in bus.observers:
+            observer.flush()
+        logging.shutdown()
+        sys.stdout.flush()
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

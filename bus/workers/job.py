@@ -1,0 +1,94 @@
+"""A claimed row, from its claim to its outcome."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from time import monotonic
+
+from msgspec.structs import replace
+
+from .. import signals
+from ..bus import Bus
+from ..diagnostics.capture import capture
+from ..diagnostics.redaction import Redactor
+from ..errors import DecodingError, UnknownType
+from ..handling.attempt import Attempt
+from ..handling.drivers import Driver
+from ..handling.pipeline import Execution
+from ..handling.verdict import Fault
+from ..messages.envelope import Envelope
+from ..messages.headers import UNREADABLE_TYPE, decode_headers
+from ..routing.plans import Plan
+from ..stores.contract import Row
+
+
+class Job:
+    __slots__ = (
+        "attempt",
+        "envelope",
+        "execution",
+        "faults",
+        "is_async",
+        "plan",
+        "row",
+        "stale_at",
+        "started",
+        "task",
+        "thread",
+    )
+
+    attempt: Attempt
+    """Set when `run` ends."""
+
+    def __init__(self, bus: Bus, row: Row, stale_at: float = math.inf) -> None:
+        self.row = row
+        self.stale_at = stale_at
+        """The monotonic time after which it goes back to the queue instead of starting."""
+        self.envelope = Envelope(row.id, None, decode_headers(row.headers), row.queue, row.body, False, True)
+        self.started = math.inf
+        self.execution: Execution | None = None
+        self.faults: Sequence[Fault] = ()
+        self.task: asyncio.Task[None] | None = None
+        self.thread: int | None = None
+        self.plan: Plan | None
+        try:
+            self.plan = bus.catalog.plan_named(self.envelope.headers.type)
+        except UnknownType:
+            self.plan = None
+        self.is_async = self.plan is not None and self.plan.is_async
+
+    @property
+    def timeout(self) -> float:
+        return (self.plan and self.plan.timeout) or math.inf
+
+    async def run(self, bus: Bus, driver: Driver, worker: str) -> None:
+        """Never raises."""
+        self.started = monotonic()
+        number = self.row.attempts + 1
+        try:
+            plan = self._decode(bus)
+        except DecodingError as error:
+            failure = capture(error, Redactor.of(self.envelope))
+            self.faults = [(failure, error)]
+            self.attempt = Attempt(number, worker, bus.clock(), 0.0, (), (failure,), error)
+            return
+        if signals.message_received.receivers:
+            received = signals.Received(self.envelope, bus.clock(), number, worker, self.row.due)
+            signals.message_received.emit(bus, received)
+        self.execution = execution = Execution(bus, driver, plan, self.envelope, number)
+        self.attempt = await execution.run(worker)
+        self.faults = execution.faults
+
+    def _decode(self, bus: Bus) -> Plan:
+        name = self.envelope.headers.type
+        if name == UNREADABLE_TYPE:
+            raise DecodingError("The stored headers are damaged, so the message's type is not known.")
+        plan = self.plan or bus.catalog.plan_named(name)
+        try:
+            self.envelope = replace(self.envelope, message=plan.codec.decode(self.row.body or b""))
+        except BaseException as error:
+            raise DecodingError(
+                f"The stored {name} does not fit its class: {error}. Give new fields a default, "
+                "or convert old messages with @bus.message(upgrade=...); then retry it."
+            ) from error
+        return plan

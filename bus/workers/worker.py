@@ -1,0 +1,249 @@
+"""One worker process's loop: settle what has finished, do the chores that are due, claim more, wait."""
+
+import logging
+import math
+import os
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from difflib import get_close_matches
+from time import monotonic
+
+import psutil
+
+from .. import signals
+from ..bus import Bus
+from ..dead_letters import purge_removed
+from ..errors import ConfigurationError, StoreError
+from ..messages.ids import new_id
+from ..quantities import format_duration, format_size
+from ..stores.contract import Renew
+from . import roster
+from .intake import Intake
+from .job import Job
+from .ledger import Ledger
+from .options import WorkerOptions
+from .recovery import Recovery
+from .runners import Runners
+from .watchdog import Watchdog
+
+logger = logging.getLogger("buslens.worker")
+
+SETTLE_WITHIN = 0.01
+# Prefetched messages go back to the queue after this long, for another worker to take.
+PREFETCH_KEPT = 0.25
+BUSY_TICK = 0.1
+IDLE_TICK = 0.5
+MAX_RUNNING_LISTED = 50
+
+
+class Worker:
+    def __init__(
+        self,
+        bus: Bus,
+        options: WorkerOptions | None = None,
+        on_deadline: Callable[[float], None] | None = None,
+    ) -> None:
+        """`on_deadline` tells a supervisor when a handler may next be past its timeout.
+
+        Without a supervisor no process can be ended, so a sync handler that overruns is only logged.
+        """
+        self._bus = bus
+        self._options = options = options or WorkerOptions()
+        self._on_deadline = on_deadline
+        self.id = f"{socket.gethostname()}-{os.getpid()}-{new_id()[-4:]}"
+        self.queues = _checked_queues(bus, options.queues)
+        self.stop_reason: str | None = None
+        self.needs_replacing = False
+        """It stopped only because ending its process is the one way to stop a handler."""
+        self._stop_by = math.inf
+        self._claimed = 0
+        self._handled = 0
+        self._started_at = bus.store.now()
+        self._wake = threading.Event()
+        self._runners = Runners(
+            options.concurrency, lambda job, driver: job.run(bus, driver, self.id), self._wake
+        )
+        self._ledger = Ledger(bus, self.id)
+        self._intake = Intake(bus.store, self.id, self.queues, options)
+        self._recovery = Recovery(bus, self.id, self.queues, options.lease)
+        self._watchdog = Watchdog(bus, self.id, self._runners, options.lease)
+        heartbeat = min(roster.HEARTBEAT_EVERY, options.lease / 3)
+        self._chores = {self._beat: heartbeat, self._sweep: 1.0, self._tidy: 60.0}
+        self._chores_due = dict.fromkeys(self._chores, 0.0)
+
+    @property
+    def left_running(self) -> bool:
+        return bool(self._runners.running)
+
+    def run(self) -> None:
+        """Work until `stop` is called or a limit is reached."""
+        self._end_at = monotonic() + (self._options.max_runtime or math.inf)
+        signals.worker_started.emit(self._bus, self._status())
+        pause = 0.0
+        try:
+            while True:
+                try:
+                    if not self._turn():
+                        break
+                    pause = 0.0
+                except StoreError as error:
+                    if monotonic() > self._stop_by:
+                        raise
+                    pause = min(max(2 * pause, 0.05), 5.0)
+                    logger.error("%s Trying again in %s.", error, format_duration(pause))
+                    self._wake.wait(pause)
+            self._bus.store.commit([[roster.report(self._status(self.stop_reason))]], durable=False)
+        finally:
+            self._runners.close()
+            signals.worker_stopped.emit(self._bus, self._status(self.stop_reason or "failed"))
+
+    def stop(self, reason: str = "was asked to stop") -> None:
+        """Start nothing more, and give running handlers the grace period. Safe from any thread."""
+        if self.stop_reason is None:
+            self.stop_reason = reason
+            self._stop_by = monotonic() + self._options.grace
+        self._runners.accepting = False
+        self._wake.set()
+
+    def _turn(self) -> bool:
+        runners = self._runners
+        self._wake.clear()
+        # Read before settling, so that a slot counts as free only once its last outcome is committed.
+        free = runners.free
+        self._settle()
+        self._watch()
+        for chore, due in self._chores_due.items():
+            if monotonic() >= due:
+                chore()
+                self._chores_due[chore] = monotonic() + self._chores[chore]
+        self._check_limits()
+        if self.stop_reason is not None:
+            busy = self._options.concurrency - free
+            if busy <= len(self._watchdog.stuck) and not runners.waiting:
+                return False
+        elif free and not runners.waiting and self._claim(free):
+            return True
+        self._wait()
+        return True
+
+    def _settle(self) -> None:
+        if finished := self._runners.take_finished():
+            self._handled += len(finished)
+            self._intake.learn_from(finished)
+            self._ledger.add_finished(finished)
+        if unstarted := self._runners.take_unstarted():
+            self._claimed -= len(unstarted)
+            self._ledger.give_back(unstarted)
+        self._ledger.commit()
+
+    def _watch(self) -> None:
+        for job in self._watchdog.check(self._stop_by):
+            logger.error("%s %s is still running, past its time", job.envelope.type, job.row.id)
+            if self._on_deadline and self.stop_reason is None:
+                self.needs_replacing = True
+                self.stop(f"ended to stop {job.envelope.type}, which ran past its timeout")
+        self._tell_deadline()
+
+    def _tell_deadline(self) -> None:
+        if self._on_deadline and self._bus.catalog.has_timeouts:
+            self._on_deadline(self._watchdog.next_timeout())
+
+    def _check_limits(self) -> None:
+        options = self._options
+        if options.max_messages and self._handled >= options.max_messages:
+            self.stop(f"reached its limit of {options.max_messages:,} messages")
+        if options.max_runtime and monotonic() >= self._end_at:
+            self.stop(f"reached its limit of {format_duration(options.max_runtime)}")
+
+    def _claims_left(self) -> int:
+        return (self._options.max_messages or sys.maxsize) - self._claimed
+
+    def _claim(self, free: int) -> bool:
+        bus, options = self._bus, self._options
+        rows = self._intake.claim(free, self._claims_left()) if self._claims_left() else []
+        if not rows:
+            if options.burst and free == options.concurrency and self._nothing_left():
+                self.stop("found nothing more to do")
+            return False
+        self._claimed += len(rows)
+        stale_at = monotonic() + PREFETCH_KEPT
+        self._runners.waiting.extend([Job(bus, row, stale_at) for row in rows])
+        # Before any handler starts, since one that never lets go of the interpreter silences this thread.
+        self._tell_deadline()
+        self._runners.start_waiting()
+        return True
+
+    def _nothing_left(self) -> bool:
+        self._intake.look_for_suspects()
+        return not any(
+            count.queue in self.queues and (count.state == "leased" or (count.state == "ready" and count.due))
+            for count in self._bus.store.counts()
+        )
+
+    def _wait(self) -> None:
+        runners = self._runners
+        tick = (
+            BUSY_TICK if runners.running or self._options.burst else min(IDLE_TICK, self._options.lease / 3)
+        )
+        if runners.waiting or runners.finished:
+            self._wake.wait(SETTLE_WITHIN)
+        elif runners.free and runners.accepting and self._claims_left() and not self._intake.holding_back:
+            self._bus.store.wait(self.queues, tick, self._wake)
+        else:
+            self._wake.wait(tick)
+
+    def _beat(self) -> None:
+        status = self._status()
+        renewal = Renew(self.id, status.at + self._options.lease)
+        self._bus.store.commit([[renewal, roster.report(status)]], durable=False)
+        signals.worker_heartbeat.emit(self._bus, status)
+        if self._options.max_memory and status.memory > self._options.max_memory:
+            self.stop(f"reached its limit of {format_size(self._options.max_memory)} of memory")
+
+    def _sweep(self) -> None:
+        for settlement in self._recovery.sweep():
+            self._ledger.add(settlement)
+        self._ledger.commit()
+        self._intake.look_for_suspects()
+
+    def _tidy(self) -> None:
+        purge_removed(self._bus.store)
+        self._bus.store.expire()
+
+    def _status(self, stop_reason: str | None = None) -> signals.WorkerStatus:
+        return signals.WorkerStatus(
+            id=self.id,
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            queues=self.queues,
+            concurrency=self._options.concurrency,
+            started_at=self._started_at,
+            at=self._bus.store.now(),
+            handled=self._handled,
+            running=tuple(sorted(job.row.id for job in self._runners.running.copy())[:MAX_RUNNING_LISTED]),
+            memory=psutil.Process().memory_info().rss,
+            stop_reason=stop_reason,
+        )
+
+
+def _checked_queues(bus: Bus, asked: tuple[str, ...]) -> tuple[str, ...]:
+    """A misspelt queue would make a worker that looks healthy and does nothing."""
+    routed = bus.catalog.queues()
+    if not asked and not routed:
+        raise ConfigurationError(
+            "This bus routes nothing to a queue, so a worker would have nothing to do. "
+            "Add bus.route(YourMessage, queue=...), or name the queues to serve."
+        )
+    unrouted = [queue for queue in asked if queue not in routed] if routed else []
+    stored = {count.queue for count in bus.store.counts()} if unrouted else set()
+    for queue in unrouted:
+        if queue not in stored:
+            guess = "".join(
+                f" Did you mean {name}?" for name in get_close_matches(queue.lower(), routed, n=1)
+            )
+            raise ConfigurationError(
+                f"Nothing is routed to a queue named {queue!r}; this bus has {', '.join(routed)}.{guess}"
+            )
+    return tuple(dict.fromkeys(asked or routed))
