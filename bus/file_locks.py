@@ -40,7 +40,11 @@ class FileLock:
 
     def _lock_file(self, deadline: float) -> int:
         # Opened each time, so that every process locks the same file even after it has been deleted.
-        descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            descriptor = os.open(self._path, os.O_RDWR)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(self._path), exist_ok=True)
+            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
         pause = _FIRST_PAUSE
         try:
             while True:

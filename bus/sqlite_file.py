@@ -107,16 +107,15 @@ class SqliteFile:
         if self._connections is None:
             return
         with _gate:
-            try:
-                with FileLock(f"{self._name}-lock", _CLOSE_TIMEOUT):
-                    self._disconnect()
-            except OSError:
-                # Only a file's last connection checkpoints as it closes, and the lock's holder has another.
-                self._connections = None
+            with suppress(OSError):
+                if self.path.parent.exists():
+                    with self._lock(_CLOSE_TIMEOUT):
+                        self._disconnect()
+                        return
+            # Safe without the lock: only a file's last connection checkpoints as it closes.
+            self._connections = None
 
     def _lock(self, timeout: float) -> FileLock:
-        if self._connections is None or not self._connections.are_current():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
         return FileLock(f"{self._name}-lock", timeout)
 
     def _opened(self) -> "_Connections":

@@ -26,7 +26,7 @@ def store_at(url: str | os.PathLike[str] | None, clock: Callable[[], float]) -> 
 
 def _path_in(url: str) -> str:
     # Errors repeat only the scheme, since any other part could hold a password.
-    match = re.match(r"([A-Za-z][\w+.-]*):(.*)", url, re.DOTALL)
+    match = re.match(r"([A-Za-z][\w+.-]*):(?![^/]*@)(.*)", url, re.DOTALL)
     if not match:
         if re.search(r"://|:.*@|\bpassword\s*=", url):
             raise ConfigurationError(f"The bus URL does not start with a scheme. {_SPELLING}")

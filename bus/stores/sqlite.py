@@ -11,11 +11,14 @@ from ..messages.ids import new_id
 from ..sqlite_file import SqliteFile
 from .contract import MAIN_LANE, Count, Group, Record, Row, RowState
 from .sqlite_changes import LIVE, apply, json_list
-from .sqlite_parts import Part, parts
+from .sqlite_counts import count_rows
+from .sqlite_parts import parts
 from .sqlite_schema import prepare
 
 CLAIM_BYTES = 16 * 1024 * 1024
-POLL_INTERVAL = 0.005
+POLL_INTERVAL = 0.006
+# Borrowing a connection costs as much as a look, but a fork must wait until it is returned.
+_LOOKS_PER_READER = 8
 
 _COUNTERS = "attempts, failures, crashes, deferrals, deaths, revision"
 _ANY_DUE = """
@@ -54,9 +57,11 @@ class SqliteStore:
             with closing(
                 connection.execute(query, part.values | {"now": now, "limit": max(limit, 0)})
             ) as due:
-                for row in due:
-                    claimed.append(Row(row[0], queue, *row[1:4], "leased", lane, token, owner, *row[4:]))
-                    size += len(row[2])
+                for id_, headers, body, was_due, *rest in due:
+                    claimed.append(
+                        Row(id_, queue, headers, body, was_due, "leased", lane, token, owner, *rest)
+                    )
+                    size += len(body)
                     if size > CLAIM_BYTES:
                         break
             if claimed:
@@ -121,18 +126,8 @@ class SqliteStore:
             return [Row(*row) for row in connection.execute(query, (json_list(positions),))]
 
     def counts(self, *, state: RowState | None = None, lane: str | None = None) -> list[Count]:
-        found: dict[tuple[str, RowState], list[tuple[int, int, float]]] = {}
         with self._file.read() as connection:
-            now = self._clock()
-            for part in parts(connection, state=state, lane=lane):
-                due, later, earliest = _count(connection, part, now)
-                if due or later:
-                    found.setdefault((part.queue, part.state), []).append((due + later, due, earliest))
-        counts = []
-        for key in sorted(found):
-            totals, dues, earliests = zip(*found[key], strict=True)
-            counts.append(Count(*key, sum(totals), sum(dues), min(earliests)))
-        return counts
+            return count_rows(connection, state, lane, self._clock())
 
     def records(
         self,
@@ -169,24 +164,17 @@ class SqliteStore:
     def wait(self, queues: Sequence[str], timeout: float, interrupt: Event) -> bool:
         deadline = time.monotonic() + timeout
         names = json_list(queues)
-        while not interrupt.is_set():
+        while True:
             with self._file.read(snapshot=False) as connection:
-                if connection.execute(_ANY_DUE, (names, self._clock())).fetchall() == [(1,)]:
-                    return True
-            remaining = deadline - time.monotonic()
-            if remaining <= 0:
-                break
-            time.sleep(min(POLL_INTERVAL, remaining))
-        return False
-
-
-def _count(connection: Connection, part: Part, now: float) -> tuple[int, int, float]:
-    query = f"""
-        SELECT (SELECT count(*) FROM messages WHERE {part.condition} AND due <= :now),
-            (SELECT count(*) FROM messages WHERE {part.condition} AND due > :now),
-            (SELECT min(due) FROM messages WHERE {part.condition})"""
-    counted: tuple[int, int, float] = connection.execute(query, part.values | {"now": now}).fetchall()[0]
-    return counted
+                for _ in range(_LOOKS_PER_READER):
+                    if interrupt.is_set():
+                        return False
+                    if connection.execute(_ANY_DUE, (names, self._clock())).fetchall() == [(1,)]:
+                        return True
+                    remaining = deadline - time.monotonic()
+                    if remaining <= 0:
+                        return False
+                    time.sleep(min(POLL_INTERVAL, remaining))
 
 
 class _Page:

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from .contract import Delete, Drop, Group, Insert, Put, Renew, Update
+from .sqlite_counts import note_deletes, note_inserts
 from .sqlite_parts import parts
 
 LIVE = "(expires IS NULL OR expires > :now)"
@@ -53,9 +54,11 @@ def _insert(connection: Connection, inserts: list[Insert], now: float) -> bool:
             values: list[object] = []
             for insert in inserts[start : start + count]:
                 values += _values_of(insert.row)
-            if connection.execute(_INSERT[count], values).rowcount != count:
+            inserted = connection.execute(_INSERT[count], values)
+            if inserted.rowcount != count:
                 return False
             start += count
+    note_inserts(connection, start, inserted.lastrowid or 0)
     return True
 
 
@@ -73,6 +76,7 @@ def _delete(connection: Connection, deletes: list[Delete], now: float) -> bool:
         connection.execute(query, (json_list([delete.id for delete in run]), token)).rowcount
         for token, run in groupby(deletes, attrgetter("token"))
     )
+    note_deletes(connection)
     return deleted == len(deletes)
 
 

@@ -10,8 +10,7 @@ from typing import NamedTuple, get_args
 from .contract import MAIN_LANE, RowState
 
 # SQLite uses a partial index only when the query repeats its condition.
-_MAIN_LANE = "lane = ''"
-_OTHER_LANES = "lane != ''"
+_LANES = {MAIN_LANE: "lane = ''", None: "lane != ''"}
 _ONE_LANE = "lane != '' AND lane = :lane"
 
 _QUEUES = """
@@ -28,6 +27,8 @@ class Part(NamedTuple):
     values: dict[str, object]
     queue: str
     state: RowState
+    lane: str | None
+    """None stands for every lane but the main one."""
 
 
 def parts(
@@ -37,7 +38,8 @@ def parts(
     queue: str | None = None,
     lane: str | None = None,
 ) -> Iterator[Part]:
-    for lanes in _lane_conditions(lane):
+    for its_lane in (MAIN_LANE, None) if lane is None else (lane,):
+        lanes = _LANES.get(its_lane, _ONE_LANE)
         if queue is None:
             queues = [name for (name,) in connection.execute(_QUEUES.format(lanes=lanes), {"lane": lane})]
         else:
@@ -45,10 +47,4 @@ def parts(
         condition = f"{lanes} AND queue = :queue AND state = :state"
         for name in queues:
             for each in (state,) if state else get_args(RowState):
-                yield Part(condition, {"lane": lane, "queue": name, "state": each}, name, each)
-
-
-def _lane_conditions(lane: str | None) -> tuple[str, ...]:
-    if lane is None:
-        return (_MAIN_LANE, _OTHER_LANES)
-    return (_MAIN_LANE,) if lane == MAIN_LANE else (_ONE_LANE,)
+                yield Part(condition, {"lane": lane, "queue": name, "state": each}, name, each, its_lane)

@@ -40,6 +40,30 @@ def create_tables(database: "Database") -> None:
     database.execute("CREATE INDEX each_lane ON messages (lane, queue, state, due) WHERE lane != ''")
 
     database.execute("""
+        CREATE TABLE tallies (
+            queue TEXT NOT NULL,
+            state TEXT NOT NULL,
+            in_main_lane INTEGER NOT NULL,
+            total INTEGER NOT NULL,
+            PRIMARY KEY (queue, state, in_main_lane)
+        ) WITHOUT ROWID""")
+    database.execute("CREATE TABLE tally_mark (position INTEGER NOT NULL)")
+    database.execute("INSERT INTO tally_mark VALUES (0)")
+    tallied = "old.position <= (SELECT position FROM tally_mark)"
+    subtract = """
+        UPDATE tallies SET total = total - 1
+        WHERE queue = old.queue AND state = old.state AND in_main_lane = (old.lane = '')"""
+    add = """
+        INSERT INTO tallies VALUES (new.queue, new.state, new.lane = '', 1)
+        ON CONFLICT (queue, state, in_main_lane) DO UPDATE SET total = total + 1"""
+    database.execute(f"""
+        CREATE TRIGGER tally_delete AFTER DELETE ON messages WHEN {tallied}
+        BEGIN {subtract}; END""")
+    database.execute(f"""
+        CREATE TRIGGER tally_update AFTER UPDATE OF queue, state, lane ON messages WHEN {tallied}
+        BEGIN {subtract}; {add}; END""")
+
+    database.execute("""
         CREATE TABLE records (
             space TEXT NOT NULL,
             key TEXT NOT NULL,
