@@ -1,0 +1,88 @@
+"""The three kinds of answer: a page, a toast that reports an action, and an error."""
+
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, Literal
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from ...bus.quantities import format_size
+from . import navigation, payload_tree, source_code, wording
+from .links import Links
+
+Tone = Literal["success", "warning", "danger"]
+
+templates = Environment(
+    loader=FileSystemLoader(Path(__file__).parent.parent.parent / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters.update(
+    compact_count=wording.compact_count,
+    counted=wording.counted,
+    dedented=source_code.dedented,
+    duration=wording.duration,
+    iso_time=wording.iso_time,
+    module_of=wording.module_of,
+    python=source_code.python,
+    relative_time=wording.relative_time,
+    sentence=wording.sentence,
+    short_name=wording.short_name,
+    short_path=wording.short_path,
+    size=format_size,
+    tree_of=payload_tree.tree_of,
+)
+
+
+def page(
+    request: Request, template: str, *, status: int = 200, missing: tuple[str, ...] = (), **context: Any
+) -> Response:
+    """A page inside the navigation. It reads the store, so call it from a plain `def` endpoint."""
+    stats = request.state.operations.stats()
+    return _html(
+        request,
+        template,
+        status,
+        stats=stats,
+        now=stats.at,
+        missing=list(dict.fromkeys(missing + stats.missing)),
+        navigation=navigation.ENTRIES,
+        switches=request.state.switches,
+        **context,
+    )
+
+
+def toast(
+    request: Request,
+    text: str,
+    *,
+    tone: Tone = "success",
+    status: int = 200,
+    link: tuple[str, str] | None = None,
+    undo: tuple[str, dict[str, str]] | None = None,
+) -> Response:
+    """The answer to an action. `link` is a label and a URL; `undo` is a path and the values to post to it."""
+    response = _html(request, "toast.html", status, text=text, tone=tone, link=link, undo=undo)
+    response.headers.update({"HX-Retarget": "#toasts", "HX-Reswap": "beforeend"})
+    return response
+
+
+def error_page(request: Request, status: int, message: str) -> Response:
+    """Shows nothing from the bus, since the caller may not be signed in."""
+    if request.method == "POST" and "HX-Request" in request.headers:
+        return toast(request, message, tone="danger", status=status)
+    return _html(request, "error.html", status, phrase=HTTPStatus(status).phrase, message=message)
+
+
+def _html(request: Request, template: str, status: int, **context: Any) -> Response:
+    viewer = getattr(request.state, "viewer", None)
+    text = templates.get_template(template).render(
+        links=Links.of(request), viewer=viewer, status=status, **context
+    )
+    # A payload or an error can hold a lone surrogate, which UTF-8 refuses.
+    return HTMLResponse(text.encode(errors="backslashreplace"), status)

@@ -1,0 +1,64 @@
+"""Numbers, times and names as people read them. Templates use these as filters."""
+
+from datetime import UTC, datetime
+from pathlib import PurePosixPath
+
+from ...bus.quantities import format_duration
+
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+
+
+def compact_count(count: int) -> str:
+    """`812`, `14.3k`, `2M`."""
+    amount = float(count)
+    for unit in ("", "k", "M"):
+        if amount < 999.5:
+            return f"{amount:.3g}{unit}"
+        amount /= 1000
+    return f"{amount:.3g}B"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 message`, `1,200 messages`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def relative_time(at: float, now: float) -> str:
+    """`just now`, `12 s ago`, `in 4 min`."""
+    distance = abs(now - at)
+    if distance < 1:
+        return "just now" if at <= now else "now"
+    length = next(f"{int(distance // size)} {unit}" for unit, size in _UNITS if distance >= size)
+    return f"{length} ago" if at < now else f"in {length}"
+
+
+def iso_time(at: float) -> str:
+    """Empty for a time that no calendar holds, such as the end of an enormous delay."""
+    try:
+        return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")
+    except (OverflowError, ValueError, OSError):
+        return ""
+
+
+def duration(length: float | None) -> str:
+    return "" if length is None else format_duration(length)
+
+
+def sentence(phrase: str) -> str:
+    """Unlike `capitalize`, it leaves the names inside the phrase alone."""
+    return phrase[:1].upper() + phrase[1:]
+
+
+def short_name(name: str) -> str:
+    """`Episode` for `podcasts.models.Episode`."""
+    return name.rpartition(".")[2] or name
+
+
+def module_of(name: str) -> str:
+    """`podcasts.models` for `podcasts.models.Episode`."""
+    return name.removesuffix(short_name(name)).removesuffix(".")
+
+
+def short_path(path: str) -> str:
+    """The file and its folder, which is enough to find it in a project."""
+    return str(PurePosixPath(*PurePosixPath(path).parts[-2:]))
