@@ -58,4 +58,6 @@ class Project:
             process.wait()
 
     def _run(self, command, **options):
-        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=120, **options)
+        return subprocess.run(
+            command, cwd=self.folder, capture_output=True, text=True, timeout=120, **options
+        )
