@@ -19,7 +19,7 @@ def snapshot(message: object) -> bytes:
     if len(body) <= LARGEST_SNAPSHOT:
         return body
     # Once it is cut, the field that shows a value to be secret may be gone.
-    return _shrunk(redact_payload(body, marked_paths(type(message))))
+    return shrunk(redact_payload(body, marked_paths(type(message))))
 
 
 def describe(value: object, redactor: Redactor | None = None) -> str:
@@ -27,11 +27,12 @@ def describe(value: object, redactor: Redactor | None = None) -> str:
     return (redactor or Redactor()).text(text_of(value), _LONGEST_DESCRIPTION)
 
 
-def _shrunk(body: bytes) -> bytes:
+def shrunk(body: bytes, limit: int = LARGEST_SNAPSHOT) -> bytes:
+    """Redacted JSON, cut to `limit` bytes with its shape kept."""
     try:
         data = msgspec.json.decode(body)
         for width in (256, 32, 4):
-            if len(smaller := msgspec.json.encode(_trimmed(data, width))) <= LARGEST_SNAPSHOT:
+            if len(smaller := msgspec.json.encode(_trimmed(data, width))) <= limit:
                 return smaller
     except (ValueError, RecursionError):
         pass
