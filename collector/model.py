@@ -127,3 +127,42 @@ class Health(Struct, frozen=True, kw_only=True):
     oldest_at: float | None
     dropped_events: int
     last_drop_at: float | None
+
+
+class Percentiles(Struct, frozen=True):
+    """Seconds, each within 5% of the true value."""
+
+    p50: float
+    p95: float
+    p99: float
+
+
+class Tally(Struct, frozen=True, kw_only=True):
+    """What happened in a stretch of time. Each event counts at its own time."""
+
+    dispatched: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    """Attempts that failed, whether or not they were retried."""
+    retried: int = 0
+    """Times a message went back on its queue after an attempt."""
+    dead: int = 0
+    discarded: int = 0
+    wait: Percentiles | None = None
+    """From being due to the start of each attempt."""
+    run: Percentiles | None = None
+
+
+class Activity(Struct, frozen=True, kw_only=True):
+    start: float
+    width: float
+    """Seconds in each bucket."""
+    buckets: list[Tally]
+    """From `start` on, with no gaps."""
+    total: Tally
+
+
+class TypeActivity(Struct, frozen=True, kw_only=True):
+    type: str
+    queue: str | None
+    tally: Tally

@@ -1,0 +1,1 @@
+"""Upkeep that runs in one process at a time."""

@@ -1,0 +1,93 @@
+"""The thread that does each duty in turn."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from ...bus.sqlite_file import SqliteFile
+from ...bus.stores.contract import Store
+from ..trouble import Trouble
+from .lapses import settle_lapses
+from .lease import Interrupted, Lease
+from .recovery import index_dead_letters, replay_journal, store_name
+from .retention import is_crowded, prune
+
+_EVERY = 1.0
+# A live worker records its own outcomes well within this many seconds.
+_GRACE = 2.0
+
+
+class Duties:
+    def __init__(
+        self,
+        file: SqliteFile,
+        clock: Callable[[], float],
+        stores: Callable[[], list[Store]],
+    ) -> None:
+        self._file = file
+        self._clock = clock
+        self._stores = stores
+        self._with_stores = False
+        self._started = threading.Lock()
+        self._stopping = threading.Event()
+        self._in_round = threading.Lock()
+        self._troubles: dict[str, Trouble] = {}
+
+    def start(self, with_stores: bool) -> None:
+        """A process that has only run messages inline leaves the store unopened."""
+        self._with_stores |= with_stores
+        if self._started.acquire(blocking=False):
+            threading.Thread(target=self._run, name="buslens-duties", daemon=True).start()
+
+    def stop(self, timeout: float) -> None:
+        self._stopping.set()
+        if self._in_round.acquire(timeout=timeout):
+            self._in_round.release()
+
+    def catch_up(self) -> None:
+        """Do every duty now, on this thread, after any other process that is doing it."""
+        for name, duty in self._duties(with_stores=True, grace=0):
+            while not self._do(name, duty) and not self._stopping.wait(0.05):
+                pass
+
+    def _run(self) -> None:
+        while not self._stopping.wait(_EVERY):
+            with self._in_round:
+                for name, duty in self._duties(self._with_stores, _GRACE):
+                    trouble = self._troubles.setdefault(name, Trouble())
+                    try:
+                        self._do(name, duty)
+                        trouble.clear()
+                    except Exception as error:
+                        trouble.report(f"The collector cannot {name}", error)
+
+    def _duties(self, with_stores: bool, grace: float) -> list[tuple[str, Callable[[Lease], None]]]:
+        duties: list[tuple[str, Callable[[Lease], None]]] = []
+        for store in self._stores() if with_stores else ():
+            name = store_name(store)
+            duties.append(
+                (f"replay the journal of {name}", partial(replay_journal, store=store, grace=grace))
+            )
+            duties.append(
+                (f"index the dead letters of {name}", partial(_index_if_room, store=store, grace=grace))
+            )
+        duties.append(("update lapsed states", settle_lapses))
+        duties.append(("delete old messages", prune))
+        return duties
+
+    def _do(self, name: str, duty: Callable[[Lease], None]) -> bool:
+        if self._stopping.is_set():
+            return False
+        lease = Lease(self._file, name, self._clock, self._stopping)
+        try:
+            duty(lease)
+        except Interrupted:
+            return False
+        finally:
+            lease.release()
+        return True
+
+
+def _index_if_room(lease: Lease, store: Store, grace: float) -> None:
+    if not is_crowded(lease):
+        index_dead_letters(lease, store, grace)

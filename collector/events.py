@@ -1,0 +1,123 @@
+"""Events as they are stored: each stands alone, and knows its place in its message's story."""
+
+from collections.abc import Iterable
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+from ..bus.diagnostics.failure import Failure
+
+# An event that was read back from the store has no producer, and gives way to the original.
+RECOVERED = ""
+_LONGEST_ERROR_LINE = 300
+
+Place = tuple[int, int, int]
+Ending = Literal["succeeded", "failed", "deferred", "lost"]
+# Name, offset, duration, and whether it failed.
+HandlerTiming = tuple[str, float, float, bool]
+
+
+class _Event(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    step: ClassVar[int]
+    """Orders the events of one attempt."""
+
+    at: float
+    attempt: int
+    """0 before the first attempt."""
+    producer: str
+    sequence: int
+
+    def place(self) -> Place:
+        """Orders events without comparing clocks. Events with the same place are the same event."""
+        return self.attempt, self.step, 0
+
+
+class Dispatched(_Event, frozen=True, tag="dispatched"):
+    """Stored for an inline message only, where it stands for the start of its one attempt."""
+
+    step = 0
+
+
+class Sent(_Event, frozen=True, tag="sent"):
+    step = 10
+    due_at: float
+
+
+class Received(_Event, frozen=True, tag="received"):
+    step = 20
+    worker: str
+    due_at: float
+
+
+class Finished(_Event, frozen=True, tag="finished"):
+    step = 30
+    outcome: Ending
+    worker: str | None
+    started_at: float
+    duration: float
+    handlers: tuple[HandlerTiming, ...] = ()
+    error: tuple[str, str] | None = None
+    """The type and the start of the message of its first failure."""
+
+
+class RetryScheduled(_Event, frozen=True, tag="retry_scheduled"):
+    step = 40
+    due_at: float
+    cause: str
+    retries_used: int
+    max_retries: int
+
+
+class DeadLettered(_Event, frozen=True, tag="dead_lettered"):
+    step = 50
+    reason: str
+    death: int
+
+
+class Discarded(_Event, frozen=True, tag="discarded"):
+    step = 60
+    reason: str
+
+
+class _OperatorEvent(_Event, frozen=True):
+    step = 70
+    actor: str
+    revision: int
+
+    def place(self) -> Place:
+        return self.attempt, self.step, self.revision
+
+
+class OperatorRetried(_OperatorEvent, frozen=True, tag="operator_retried"):
+    pass
+
+
+class OperatorRemoved(_OperatorEvent, frozen=True, tag="operator_removed"):
+    pass
+
+
+class OperatorRestored(_OperatorEvent, frozen=True, tag="operator_restored"):
+    pass
+
+
+OperatorEvent = OperatorRetried | OperatorRemoved | OperatorRestored
+Event = Dispatched | Sent | Received | Finished | RetryScheduled | DeadLettered | Discarded | OperatorEvent
+
+
+def merged(events: Iterable[Event]) -> list[Event]:
+    """One event for each place, in order. The same events give the same list, however often each comes."""
+    by_place: dict[Place, Event] = {}
+    for event in events:
+        place = event.place()
+        rival = by_place.setdefault(place, event)
+        if rival is not event and _precedence(event) > _precedence(rival):
+            by_place[place] = event
+    return [by_place[place] for place in sorted(by_place)]
+
+
+def first_error(failures: tuple[Failure, ...]) -> tuple[str, str] | None:
+    return (failures[0].type, failures[0].message[:_LONGEST_ERROR_LINE]) if failures else None
+
+
+def _precedence(event: Event) -> tuple[str, int, float]:
+    return event.producer, event.sequence, event.at

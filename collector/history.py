@@ -1,0 +1,53 @@
+"""A message's stored events, retold as its attempts and its list of events."""
+
+from typing import cast
+
+from msgspec.structs import asdict
+
+from ..bus.diagnostics.failure import Failure
+from .events import Dispatched, Event, Finished, Received
+from .model import AttemptTrace, EventKind, EventTrace, HandlerTrace, Summary
+
+_NOT_DETAIL = ("at", "attempt", "producer", "sequence", "revision")
+
+
+def attempts_of(
+    summary: Summary, events: list[Event], failures: dict[int, tuple[Failure, ...]]
+) -> list[AttemptTrace]:
+    attempts: dict[int, AttemptTrace] = {}
+    for event in events:
+        if isinstance(event, Received) or (isinstance(event, Dispatched) and len(events) == 1):
+            number = max(1, event.attempt)
+            attempts[number] = AttemptTrace(
+                number=number,
+                outcome="running" if summary.state == "running" and event is events[-1] else "lost",
+                worker=event.worker if isinstance(event, Received) else None,
+                started_at=event.at,
+                duration=None,
+            )
+        elif isinstance(event, Finished):
+            # Whoever finds a worker lost can only guess when its attempt began.
+            begun = attempts.get(event.attempt) if event.outcome == "lost" else None
+            attempts[event.attempt] = AttemptTrace(
+                number=event.attempt,
+                outcome=event.outcome,
+                worker=(begun or event).worker,
+                started_at=(begun or event).started_at,
+                duration=None if event.outcome == "lost" else event.duration,
+                handlers=tuple(HandlerTrace(*timing) for timing in event.handlers),
+                failures=failures.get(event.attempt, ()),
+            )
+    return list(attempts.values())
+
+
+def events_of(summary: Summary, events: list[Event]) -> list[EventTrace]:
+    told = [EventTrace("dispatched", summary.dispatched_at, None, {})]
+    for event in events:
+        if isinstance(event, Finished):
+            if event.outcome == "succeeded" or event.outcome == "failed":
+                told.append(EventTrace(event.outcome, event.at, event.attempt, {}))
+        elif not isinstance(event, Dispatched):
+            detail = {name: value for name, value in asdict(event).items() if name not in _NOT_DETAIL}
+            kind = cast(EventKind, event.__struct_config__.tag)
+            told.append(EventTrace(kind, event.at, event.attempt or None, detail))
+    return told

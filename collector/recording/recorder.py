@@ -1,0 +1,147 @@
+"""The receivers. They run on the caller's thread, so they only snapshot and append."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ...bus import signals
+from ...bus.diagnostics.snapshot import snapshot
+from ...bus.handling.attempt import Attempt
+from ...bus.messages.envelope import Envelope
+from .. import events
+from .notes import Note
+from .writer import Writer
+
+if TYPE_CHECKING:
+    from ...bus import Bus
+
+_ENDING_OF_CAUSE: dict[str, events.Ending] = {"failure": "failed", "worker_lost": "lost"}
+
+
+class Recorder:
+    def __init__(self, writer: Callable[[], Writer]) -> None:
+        """`writer` gives the writer of the current process."""
+        self._writer = writer
+        self._receivers: dict[signals.EventSignal[Any], Callable[..., None]] = {
+            signals.dispatched: self._dispatched,
+            signals.inline_finished: self._inline_finished,
+            signals.sent: self._sent,
+            signals.discarded: self._discarded,
+            signals.message_received: self._received,
+            signals.message_handled: self._handled,
+            signals.message_retried: self._retried,
+            signals.message_dead_lettered: self._dead_lettered,
+            signals.outcomes_journaled: self._journaled,
+            signals.operator_retried: self._operator(events.OperatorRetried),
+            signals.operator_removed: self._operator(events.OperatorRemoved),
+            signals.operator_restored: self._operator(events.OperatorRestored),
+        }
+
+    def connect(self, bus: "Bus") -> None:
+        for signal, receiver in self._receivers.items():
+            signal.connect(receiver, bus)
+
+    def disconnect(self) -> None:
+        for signal, receiver in self._receivers.items():
+            signal.disconnect(receiver)
+
+    def _dispatched(self, bus: "Bus", event: signals.Dispatched) -> None:
+        envelope = event.envelope
+        # A routed message is noted when it is sent, with the body that was encoded for the store.
+        if envelope.queue is None:
+            writer = self._writer()
+            noted = events.Dispatched(event.at, 0, writer.producer, writer.sequence())
+            writer.add(Note(envelope.id, envelope.headers, None, snapshot(envelope.message), (noted,)))
+
+    def _inline_finished(self, bus: "Bus", event: signals.AttemptFinished) -> None:
+        writer, envelope, attempt = self._writer(), event.envelope, event.attempt
+        if attempt.failures:
+            writer.add(_failure_note(event, _finished(writer, event.at, attempt, "failed")), urgent=True)
+        else:
+            body = _body(envelope) if envelope.headers.stamps else None
+            noted = _finished(writer, event.at, attempt, "succeeded")
+            writer.add(Note(envelope.id, envelope.headers, envelope.queue, body, (noted,)))
+
+    def _sent(self, bus: "Bus", event: signals.Sent) -> None:
+        writer, envelope = self._writer(), event.envelope
+        noted = events.Sent(event.at, 0, writer.producer, writer.sequence(), event.due_at)
+        writer.add(Note(envelope.id, envelope.headers, envelope.queue, envelope.body, (noted,)))
+
+    def _discarded(self, bus: "Bus", event: signals.Discarded) -> None:
+        writer, envelope = self._writer(), event.envelope
+        noted = events.Discarded(event.at, 0, writer.producer, writer.sequence(), event.reason)
+        writer.add(
+            Note(envelope.id, envelope.headers, envelope.queue, _body(envelope), (noted,)), urgent=True
+        )
+
+    def _received(self, bus: "Bus", event: signals.Received) -> None:
+        writer, envelope = self._writer(), event.envelope
+        noted = events.Received(
+            event.at, event.attempt, writer.producer, writer.sequence(), event.worker, event.due_at
+        )
+        writer.add(Note(envelope.id, envelope.headers, envelope.queue, envelope.body, (noted,)))
+
+    def _handled(self, bus: "Bus", event: signals.AttemptFinished) -> None:
+        writer, envelope = self._writer(), event.envelope
+        noted = _finished(writer, event.at, event.attempt, "succeeded")
+        body = envelope.body if envelope.headers.stamps else None
+        writer.add(Note(envelope.id, envelope.headers, envelope.queue, body, (noted,)))
+
+    def _retried(self, bus: "Bus", event: signals.Retried) -> None:
+        writer = self._writer()
+        finished = _finished(writer, event.at, event.attempt, _ENDING_OF_CAUSE.get(event.cause, "deferred"))
+        scheduled = events.RetryScheduled(
+            *(event.at, event.attempt.number, writer.producer, writer.sequence()),
+            *(event.due_at, event.cause, event.retries_used, event.max_retries),
+        )
+        writer.add(_failure_note(event, finished, scheduled), urgent=True)
+
+    def _dead_lettered(self, bus: "Bus", event: signals.DeadLettered) -> None:
+        writer = self._writer()
+        finished = _finished(writer, event.at, event.attempt, "failed")
+        died = events.DeadLettered(
+            event.at, event.attempt.number, writer.producer, writer.sequence(), event.reason, event.death
+        )
+        writer.add(_failure_note(event, finished, died), urgent=True)
+
+    def _journaled(self, bus: "Bus", event: signals.OutcomesJournaled) -> None:
+        self._writer().release_when_stored(bus.store, event.key)
+
+    def _operator(self, kind: type[events.OperatorEvent]) -> Callable[..., None]:
+        def receiver(bus: "Bus", event: signals.OperatorAction) -> None:
+            writer, envelope = self._writer(), event.envelope
+            noted = kind(
+                event.at, event.attempts, writer.producer, writer.sequence(), event.actor, event.revision
+            )
+            # Without the body, its secrets could not be found in the stamps.
+            headers = envelope.headers if envelope.body else envelope.with_headers(stamps=()).headers
+            writer.add(Note(envelope.id, headers, envelope.queue, envelope.body, (noted,)), urgent=True)
+
+        return receiver
+
+
+def _finished(writer: Writer, at: float, attempt: Attempt, outcome: events.Ending) -> events.Finished:
+    return events.Finished(
+        at,
+        attempt.number,
+        writer.producer,
+        writer.sequence(),
+        outcome,
+        attempt.worker,
+        attempt.started_at,
+        attempt.duration,
+        tuple([(run.handler, run.offset, run.duration, run.failure is not None) for run in attempt.runs]),
+        events.first_error(attempt.failures) if attempt.failures else None,
+    )
+
+
+def _failure_note(event: signals.AttemptFinished, *noted: events.Event) -> Note:
+    """Carries the body, so that it is whole even when the notes before it were shed."""
+    envelope, attempt = event.envelope, event.attempt
+    failures = ((attempt.number, attempt.failures),) if attempt.failures else ()
+    return Note(envelope.id, envelope.headers, envelope.queue, _body(envelope), noted, failures)
+
+
+def _body(envelope: Envelope) -> bytes | None:
+    if envelope.body is None and envelope.message is not None:
+        return snapshot(envelope.message)
+    return envelope.body

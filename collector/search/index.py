@@ -1,0 +1,174 @@
+"""The inverted index: for each block of messages and each term, the messages that have it.
+
+Words, payload fields and states all live here, so any mix of them, negated or not, is a few operations on
+bits for each block, whether its terms are rare or common.
+"""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+import msgspec
+from msgspec import Struct
+
+from ..storage.bulk import as_json, select_one
+from .members import BLOCK_SIZE, MEMBER, MOST_LISTED, is_listed, to_bits, to_stored
+from .terms import Source, facet
+
+_LAST_CHARACTER = "\U0010ffff"
+_SCRUBBED_AT_ONCE = 5000
+_decode_members = msgspec.json.Decoder(dict[str, str]).decode
+_decode_found = msgspec.json.Decoder(list[tuple[int, str]]).decode
+
+
+class Lookup(Struct, frozen=True):
+    """The terms from `first` to `last` that end with `ending`."""
+
+    first: str
+    last: str
+    ending: str = ""
+
+    @classmethod
+    def exactly(cls, term: str) -> "Lookup":
+        return cls(term, term)
+
+    @classmethod
+    def starting(cls, start: str, ending: str = "") -> "Lookup":
+        return cls(start, start + _LAST_CHARACTER, ending)
+
+
+# Every message has a state, and loses it the moment it is deleted.
+EVERY_MESSAGE = Lookup.starting(facet("state", ""))
+
+
+def look_up(connection: sqlite3.Connection, lookup: Lookup, blocks: Iterable[int]) -> dict[int, int]:
+    """The members in each of these blocks that has any."""
+    sql = """
+        SELECT json_group_array(json_array(block, members)) FROM json_each(?1) AS wanted
+        CROSS JOIN search_terms ON block = wanted.value AND term BETWEEN ?2 AND ?3
+        WHERE ?4 = '' OR substr(term, -length(?4)) = ?4"""
+    rows = select_one(connection, sql, as_json(list(blocks)), lookup.first, lookup.last, lookup.ending)
+    found: dict[int, int] = {}
+    for block, members in _decode_found(rows):
+        found[block] = found.get(block, 0) | to_bits(members)
+    return found
+
+
+def all_blocks(connection: sqlite3.Connection) -> list[int]:
+    return msgspec.json.decode(
+        select_one(connection, "SELECT json_group_array(block) FROM search_blocks"), type=list[int]
+    )
+
+
+class IndexChanges:
+    """Removals apply before additions."""
+
+    def __init__(self) -> None:
+        self._added: defaultdict[int, defaultdict[Source, list[str]]] = defaultdict(lambda: defaultdict(list))
+        self._removed: defaultdict[int, defaultdict[Source, list[str]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        self._times: defaultdict[int, list[float]] = defaultdict(list)
+
+    def place(self, key: int, dispatched_at: float) -> None:
+        self._times[key // BLOCK_SIZE].append(dispatched_at)
+
+    def add(self, key: int, sources: Iterable[Source]) -> None:
+        added, member = self._added[key // BLOCK_SIZE], MEMBER[key % BLOCK_SIZE]
+        for source in sources:
+            added[source].append(member)
+
+    def remove(self, key: int, source: Source) -> None:
+        self._removed[key // BLOCK_SIZE][source].append(MEMBER[key % BLOCK_SIZE])
+
+    def store(self, connection: sqlite3.Connection) -> None:
+        for block, times in self._times.items():
+            connection.execute(
+                """INSERT INTO search_blocks (block, earliest, latest) VALUES (?, ?, ?) ON CONFLICT DO UPDATE
+                SET earliest = min(earliest, excluded.earliest), latest = max(latest, excluded.latest)""",
+                (block, min(times), max(times)),
+            )
+        for block, sources in self._added.items():
+            _change_block(connection, block, _by_term(sources), _by_term(self._removed[block]))
+
+
+def forget(connection: sqlite3.Connection, block: int, keys: Sequence[int]) -> None:
+    """Take messages out of every result. Their other terms stay until the block is scrubbed."""
+    gone = to_bits("".join(MEMBER[key % BLOCK_SIZE] for key in keys))
+    sql = "SELECT json_group_object(term, members) FROM search_terms WHERE block = ? AND term BETWEEN ? AND ?"
+    states = _decode_members(select_one(connection, sql, block, EVERY_MESSAGE.first, EVERY_MESSAGE.last))
+    _write(connection, block, {term: to_stored(to_bits(members) & ~gone) for term, members in states.items()})
+    connection.execute("UPDATE search_blocks SET stale = 1 WHERE block = ?", (block,))
+
+
+def scrub(connection: sqlite3.Connection, block: int, after: str) -> str | None:
+    """Clear deleted messages from some of a block's terms. Gives the term to go on after, if any."""
+    page = "SELECT term, members FROM search_terms WHERE block = ?1 AND term > ?2 ORDER BY term LIMIT ?3"
+    if kept := look_up(connection, EVERY_MESSAGE, [block]).get(block):
+        sql = f"SELECT json_group_object(term, members) FROM ({page})"
+        stored = _decode_members(select_one(connection, sql, block, after, _SCRUBBED_AT_ONCE))
+        found = ((term, to_bits(members)) for term, members in stored.items())
+        _write(
+            connection,
+            block,
+            {
+                term: to_stored(left) if (left := bits & kept) else ""
+                for term, bits in found
+                if bits & kept != bits
+            },
+        )
+        if len(stored) == _SCRUBBED_AT_ONCE:
+            return max(stored)
+        connection.execute(
+            """UPDATE search_blocks SET stale = 0, (earliest, latest) = (
+                SELECT min(dispatched_at), max(dispatched_at) FROM messages
+                WHERE key >= ?1 * ?2 AND key < (?1 + 1) * ?2
+            ) WHERE block = ?1""",
+            (block, BLOCK_SIZE),
+        )
+        return None
+    sql = f"DELETE FROM search_terms WHERE block = ?1 AND term <= (SELECT max(term) FROM ({page}))"
+    if connection.execute(sql, (block, "", 4 * _SCRUBBED_AT_ONCE)).rowcount:
+        return after
+    connection.execute("DELETE FROM search_blocks WHERE block = ?", (block,))
+    return None
+
+
+def _by_term(sources: dict[Source, list[str]]) -> dict[str, str]:
+    members_by_term: dict[str, str] = {}
+    for source, listed in sources.items():
+        members = "".join(listed)
+        for term in source[0](*source[1:]):
+            members_by_term[term] = members_by_term.get(term, "") + members
+    return members_by_term
+
+
+def _change_block(
+    connection: sqlite3.Connection, block: int, added: dict[str, str], removed: dict[str, str]
+) -> None:
+    sql = """
+        SELECT json_group_object(term, members) FROM json_each(?2) AS wanted
+        CROSS JOIN search_terms ON block = ?1 AND term = wanted.value"""
+    stored = _decode_members(select_one(connection, sql, block, as_json(list(added | removed))))
+    # Terms that come from the same source have the same members.
+    bits_of = cache(to_bits)
+    crowded = [term for term, members in added.items() if len(members) > MOST_LISTED]
+    for term in {*stored, *crowded}:
+        old, new = stored.get(term, ""), added.get(term, "")
+        if term not in removed and is_listed(old) and len(old) + len(new) <= MOST_LISTED:
+            added[term] = old + new
+        elif (members := to_stored(to_bits(old) & ~bits_of(removed.get(term, "")) | bits_of(new))) != old:
+            added[term] = members
+        else:
+            added.pop(term, None)
+    _write(connection, block, added)
+
+
+def _write(connection: sqlite3.Connection, block: int, members_by_term: dict[str, str]) -> None:
+    if emptied := [term for term, members in members_by_term.items() if not members]:
+        sql = "DELETE FROM search_terms WHERE block = ? AND term IN (SELECT value FROM json_each(?))"
+        connection.execute(sql, (block, as_json(emptied)))
+    if len(emptied) < len(members_by_term):
+        sql = "INSERT OR REPLACE INTO search_terms SELECT ?, key, value FROM json_each(?) WHERE value != ''"
+        connection.execute(sql, (block, as_json(members_by_term)))

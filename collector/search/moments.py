@@ -1,0 +1,78 @@
+"""Times as people type them. A time with no zone is UTC."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from dateutil import parser
+
+from ...bus.quantities import parse_duration
+from .errors import QueryError
+
+_UNIT = r"(?:[uµm]?s|msec|milliseconds?|sec(?:ond)?s?|m|min(?:ute)?s?|h|h(?:ou)?rs?|d|days?|w|weeks?)"
+LENGTH = rf"(?:\d*\.?\d+\s*{_UNIT}\s*)*\d*\.?\d+\s*{_UNIT}"
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
+_DAY_NUMBER = r"\d{1,2}(?:st|nd|rd|th|\.)?"
+_DAY = (
+    r"today|yesterday|\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.]\d{4}"
+    rf"|(?:{_DAY_NUMBER}[\s-]*{_MONTH}|{_MONTH}\s*{_DAY_NUMBER})(?:[,\s-]+(?:19|20)\d\d)?"
+)
+_CLOCK = r"\d{1,2}(?::\d\d){1,2}(?:\.\d+)?(?:\s*[ap]m)?|\d{1,2}\s*[ap]m"
+_ZONE = r"\s*(?:z|utc|gmt)|\s*[+-]\d\d:?\d\d|[+-]\d\d"
+# Matches as much as can belong to one time, so that one with spaces needs no quotes.
+MOMENT = re.compile(
+    rf"""(?:
+        (?P<now>now)
+      | (?P<epoch>\d{{9,10}}(?:\.\d+)?) | (?P<milliseconds>\d{{13}})
+      | (?:-|last\s+|past\s+)?(?P<length>{LENGTH})(?:\s+ago)?
+      | (?:last|past)\s+(?P<unit>minute|hour|day|week)
+      | (?=\w)(?P<day>{_DAY})?
+        (?:(?(day)(?:t|,?\s+(?:at\s+)?))(?P<clock>{_CLOCK})(?P<zone>{_ZONE})?)?(?<=[\w.])
+    )(?=\s|$)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def read_moment(text: str, now: float, *, end_of_day: bool) -> float:
+    """With `end_of_day`, a day with no time means the moment when it ends."""
+    match = MOMENT.fullmatch(" ".join(text.split()))
+    if not match:
+        raise QueryError(
+            f"“{text}” is not a time. Write it like 15m, yesterday, 2026-03-31 or 2026-03-31 14:30."
+        )
+    if match["now"]:
+        return now
+    if match["epoch"] or match["milliseconds"]:
+        return float(match["epoch"] or int(match["milliseconds"]) / 1000)
+    if match["length"] or match["unit"]:
+        return now - parse_duration(match["length"] or f"1 {match['unit']}")
+    try:
+        day = _read_day((match["day"] or "today").lower(), now)
+        if match["clock"]:
+            return parser.parse(
+                (match["clock"] + (match["zone"] or "z")).upper().replace("MZ", "M Z"), default=day
+            ).timestamp()
+        return (day + timedelta(days=end_of_day)).timestamp()
+    except QueryError:
+        raise
+    except (ValueError, OverflowError):
+        raise QueryError(f"“{text}” is not a real date or time.") from None
+
+
+def _read_day(text: str, now: float) -> datetime:
+    today = datetime.fromtimestamp(now, UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    if text in ("today", "yesterday"):
+        return today - timedelta(days=text == "yesterday")
+    day = parser.parse(text, default=today)
+    if re.fullmatch(r"\d\d?\D\d\d?\D\d{4}", text) and day != (
+        other := parser.parse(text, default=today, dayfirst=True)
+    ):
+        raise QueryError(
+            f"“{text}” could be {day:%Y-%m-%d} or {other:%Y-%m-%d}. Write the one that you mean."
+        )
+    # Traces are of the past, so "31 Dec" in January is last year's.
+    if day > today and not re.search(r"\d{4}", text):
+        return day.replace(year=day.year - 1)
+    return day

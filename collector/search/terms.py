@@ -1,0 +1,112 @@
+"""The terms that a message is indexed under.
+
+Text is `word<tab>field`, so that one range holds a word in every field. The field is a payload path such as
+`.order.id` for a whole value, `error` for a word of an error, and empty for any other word. What is not text
+is `<space>name=value`, which sorts apart from all text.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any
+
+from ...bus.diagnostics.failure import Failure
+from .text import fold, pairs, spaced_out, words
+
+# A function of this module and its arguments. Many messages share one, and it is expanded once for them all.
+Source = tuple[Any, ...]
+
+MOST_VALUES = 1000
+LONGEST_WHOLE_VALUE = 64
+INLINE_QUEUE = "inline"
+ERROR_FIELD = "error"
+HAS_ERROR = " error"
+# Round numbers, since a threshold that is one of these needs no look at the rows.
+DURATION_EDGES = (
+    *(float(f"{figure}e{power}") for power in range(-5, 1) for figure in (1, 1.5, 2, 2.5, 3, 4, 5, 7.5)),
+    *(10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600, 7200),
+)
+
+
+def facet(name: str, value: str) -> str:
+    return f" {name}={value}"
+
+
+def numbered(name: str, number: int) -> str:
+    """Padded, so that a range of numbers is a range of terms."""
+    return facet(name, f"{number:09}")
+
+
+def whole_value(folded: str) -> str:
+    if len(folded) <= LONGEST_WHOLE_VALUE:
+        return folded or '""'
+    return folded[:LONGEST_WHOLE_VALUE] + blake2b(folded.encode(), digest_size=6).hexdigest()
+
+
+@lru_cache(maxsize=4096)
+def payload_field(path: str) -> str:
+    return whole_value(fold(path or "."))
+
+
+def duration_band(seconds: float) -> int:
+    return bisect_right(DURATION_EDGES, seconds)
+
+
+@lru_cache(maxsize=4096)
+def of_standing(type: str, queue: str | None, state: str, attempts: int, band: int | None) -> tuple[str, ...]:
+    return (
+        facet("state", state),
+        facet("queue", fold(queue or INLINE_QUEUE)),
+        numbered("attempts", attempts),
+        *([] if band is None else [numbered("duration", band)]),
+        *_of_name("type", type),
+        *_of_text(fold(type.rpartition(".")[2]), ""),
+    )
+
+
+@lru_cache(maxsize=4096)
+def of_run(worker: str | None, *handlers: str) -> tuple[str, ...]:
+    """A worker is found by its id, and by each leading part of it, such as its host."""
+    name = fold(worker or "")
+    ends = [joint.start() for joint in re.finditer("[:/@.-]|$", name) if joint.start()]
+    return (
+        *(facet("worker", name[:end]) for end in ends),
+        *(term for handler in handlers for term in _of_name("handler", handler)),
+    )
+
+
+def of_links(*ids: str | None) -> list[str]:
+    """The flow, request and trace that a message belongs to."""
+    return [facet("link", fold(link)) for link in ids if link]
+
+
+def of_value(path: str, text: str) -> list[str]:
+    if text.isalnum() and text.isascii() and len(text) <= LONGEST_WHOLE_VALUE:
+        return [f"{text.lower()}\t{payload_field(path)}"]
+    folded = fold(text)
+    return [f"{whole_value(folded)}\t{payload_field(path)}", *_of_text(folded, "")]
+
+
+def of_error(type: str, message: str) -> list[str]:
+    texts = (f"{type} {message}", spaced_out(type))
+    return [HAS_ERROR, *(term for text in texts for term in _of_text(fold(text), ERROR_FIELD))]
+
+
+def errors_in(failures: Iterable[Failure]) -> Iterator[tuple[str, str]]:
+    """The type and message of each failure, of its causes, and of the members of a group."""
+    for failure in failures:
+        yield failure.type, failure.message
+        yield from errors_in([*failure.members, *filter(None, [failure.cause])])
+
+
+def _of_name(field: str, dotted: str) -> list[str]:
+    """A class or function is found by its full name and by each ending of it."""
+    steps = fold(dotted).split(".")
+    return [facet(field, ".".join(steps[start:])) for start in range(len(steps))]
+
+
+def _of_text(folded: str, field: str) -> list[str]:
+    found = words(folded)
+    return [f"{word}\t{field}" for word in {*found, *pairs(found)}]

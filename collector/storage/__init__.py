@@ -1,0 +1,1 @@
+"""The traces file: its schema, and everything that writes to it."""

@@ -1,0 +1,161 @@
+"""Merges a batch of stories into the traces, in one transaction: rows, search terms and rollups together."""
+
+import sqlite3
+from collections.abc import Collection
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from ...bus.diagnostics.failure import Failure
+from ..events import Event, Finished, Received, merged
+from ..payloads import leaves, preview
+from ..search import terms
+from ..search.index import IndexChanges
+from ..state import Standing, derive
+from ..story import Facts, Payload, Story
+from .bulk import as_json, insert_rows, overwrite, select_one
+from .counters import advance
+from .failures import store_failures
+from .rollups import RollupChanges
+
+# A message that is put off for days keeps its first attempt and this many of its latest.
+KEPT_ATTEMPTS = 100
+_LONGEST_BODY_READ_FOR_A_LIST = 512
+_LARGEST_STAMPS = 32 * 1024
+
+_COLUMNS = (
+    *("key", "id", *Facts.__struct_fields__, *Standing.__struct_fields__),
+    *("heard_at", "payload_size", "commit_sequence", "events"),
+)
+_OVERWRITE = overwrite(["key"], _COLUMNS[2:])
+_PAYLOAD_COLUMNS = ("message", "preview", "truncated", "origin", "body", "stamps")
+# Stamps are only ever added, so the longer list is the later one.
+_MERGE_PAYLOAD = """DO UPDATE SET
+    preview = coalesce(preview, excluded.preview), truncated = coalesce(truncated, excluded.truncated),
+    origin = coalesce(origin, excluded.origin), body = coalesce(body, excluded.body),
+    stamps = iif(length(excluded.stamps) > coalesce(length(stamps), 0), excluded.stamps, stamps)"""
+
+
+class _Stored(Struct, array_like=True, gc=False):
+    id: str
+    key: int
+    facts: Facts
+    state: str
+    attempts: int
+    duration: float | None
+    heard_at: float | None
+    payload_size: int | None
+    events: list[Event]
+
+
+# JSON functions round a real to 15 digits, and quote() does not.
+_FACTS = ", ".join(
+    "json(quote(dispatched_at))" if name == "dispatched_at" else name for name in Facts.__struct_fields__
+)
+_READ_STORED = f"""
+    SELECT '[' || group_concat(rtrim(json_array(
+        messages.id, messages.key, json_array({_FACTS.replace("type", "messages.type")}), state, attempts,
+        json(lower(quote(duration))), heard_at, payload_size
+    ), ']') || ',' || events || ']') || ']'
+    FROM json_each(?) AS wanted CROSS JOIN messages ON messages.id = wanted.value"""
+_decode_stored = msgspec.json.Decoder(list[_Stored]).decode
+
+
+class Batch:
+    def __init__(
+        self, stories: list[Story], alive: Collection[str] = (), lapsed: Collection[str] = ()
+    ) -> None:
+        """`alive` are ids still running here. `lapsed` are ids whose state time alone may have changed."""
+        self._stories = stories
+        self._alive = alive
+        self._revisited = {*alive, *lapsed}
+        self._messages: list[tuple[Any, ...]] = []
+        self._payloads: list[tuple[Any, ...]] = []
+        self._failures: list[tuple[int, int, tuple[Failure, ...]]] = []
+        self._index = IndexChanges()
+        self._rollups = RollupChanges()
+        self.running: dict[str, str] = {}
+        """Once stored: the producer of each message in the batch that has begun and not finished."""
+        self.ids = [story.id for story in stories]
+
+    def store(self, connection: sqlite3.Connection, now: float) -> None:
+        revisited = self._revisited.difference(self.ids) if self._revisited else ()
+        self.ids += revisited
+        found = _decode_stored(select_one(connection, _READ_STORED, as_json(self.ids)) or "[]")
+        stored = {message.id: message for message in found}
+        stories = self._stories + [Story(old.id, old.facts, []) for old in found if old.id in revisited]
+        commit = advance(connection, "commit_sequence", 1)
+        newcomers = len(stories) - len(stored)
+        last_key = advance(connection, "last_key", newcomers) - newcomers if newcomers else 0
+        for story in stories:
+            if (old := stored.get(story.id)) is None:
+                last_key += 1
+                self._merge(story, last_key, None, commit, now)
+            else:
+                self._merge(story, old.key, old, commit, now)
+        insert_rows(connection, "messages", _COLUMNS, self._messages, _OVERWRITE)
+        insert_rows(connection, "payloads", _PAYLOAD_COLUMNS, self._payloads, _MERGE_PAYLOAD)
+        store_failures(connection, self._failures)
+        self._index.store(connection)
+        self._rollups.store(connection)
+
+    def _merge(self, story: Story, key: int, old: _Stored | None, commit: int, now: float) -> None:
+        if old is None:
+            facts, events, heard_at, size = story.facts, merged(story.events), None, None
+            self._rollups.add(facts, events)
+        else:
+            facts, events = old.facts.joined(story.facts), merged(old.events + story.events)
+            heard_at, size = old.heard_at, old.payload_size
+            self._rollups.replace(old.facts, old.events, facts, events)
+            self._index.remove(key, _standing_source(old.facts, old.state, old.attempts, old.duration))
+        if story.id in self._alive:
+            heard_at = now
+        standing = derive(events, now, heard_at)
+        if standing.state in ("running", "unknown"):
+            self.running[story.id] = events[-1].producer
+        if standing.attempts > KEPT_ATTEMPTS:
+            events = [e for e in events if not 1 < e.attempt <= standing.attempts - KEPT_ATTEMPTS]
+        payload = story.payload if size is None else None
+        if payload is not None:
+            size = payload.size
+        self._messages.append(
+            (key, story.id, *astuple(facts), *astuple(standing), heard_at, size, commit, as_json(events))
+        )
+        if payload is not None or story.stamps:
+            self._payloads.append(_payload_row(key, story, payload))
+        sources = [_standing_source(facts, standing.state, standing.attempts, standing.duration)]
+        if old is None or facts is not old.facts:
+            self._index.place(key, facts.dispatched_at)
+            if facts.flow_id or facts.request_id or facts.trace_id:
+                sources.append((terms.of_links, facts.flow_id, facts.request_id, facts.trace_id))
+        if payload is not None:
+            sources += [(terms.of_value, *leaf) for leaf in islice(leaves(payload.data), terms.MOST_VALUES)]
+        for event in story.events:
+            if type(event) is Received:
+                sources.append((terms.of_run, event.worker))
+            elif type(event) is Finished:
+                sources.append((terms.of_run, event.worker, *[timing[0] for timing in event.handlers]))
+        for attempt, failures in story.failures:
+            sources += [(terms.of_error, *error) for error in terms.errors_in(failures)]
+            # The errors of endless deferrals would be endless too.
+            if attempt <= KEPT_ATTEMPTS or standing.state != "retrying":
+                self._failures.append((key, attempt, failures))
+        self._index.add(key, sources)
+
+
+def _standing_source(facts: Facts, state: str, attempts: int, duration: float | None) -> terms.Source:
+    band = None if duration is None else terms.duration_band(duration)
+    return terms.of_standing, facts.type, facts.queue, state, attempts, band
+
+
+def _payload_row(key: int, story: Story, payload: Payload | None) -> tuple[Any, ...]:
+    stamps = as_json(story.stamps) if story.stamps else None
+    if stamps and len(stamps) > _LARGEST_STAMPS:
+        stamps = as_json([(stamp.type, "(too large to keep)") for stamp in story.stamps[:100]])
+    if payload is None:
+        return key, None, None, story.origin, None, stamps
+    shown = preview(payload.data) if len(payload.json) > _LONGEST_BODY_READ_FOR_A_LIST else None
+    return key, shown, int(payload.truncated), story.origin, payload.json, stamps

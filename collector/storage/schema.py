@@ -1,0 +1,108 @@
+"""The tables of the traces file."""
+
+import sqlite3
+from typing import TYPE_CHECKING
+
+from ...bus.sqlite_migrations import migrate
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+_TABLES = (
+    """CREATE TABLE messages (
+        key INTEGER PRIMARY KEY, -- in order of arrival, never reused
+        id TEXT NOT NULL UNIQUE,
+        type TEXT NOT NULL,
+        queue TEXT, -- null for an inline message
+        dispatched_at REAL NOT NULL,
+        parent_id TEXT,
+        flow_id TEXT, -- null on the first message of a flow
+        request_id TEXT,
+        trace_id TEXT,
+        state TEXT NOT NULL,
+        reason TEXT,
+        updated_at REAL NOT NULL,
+        due_at REAL,
+        attempts INTEGER NOT NULL,
+        wait REAL,
+        duration REAL,
+        worker TEXT,
+        error_type TEXT,
+        error_message TEXT,
+        lapses_at REAL, -- when the state changes if nothing more is heard
+        heard_at REAL, -- when its process last said that it is still running
+        payload_size INTEGER,
+        commit_sequence INTEGER NOT NULL, -- of the last commit that changed it
+        events TEXT NOT NULL -- JSON; the events view has one row for each
+    )""",
+    "CREATE INDEX messages_by_parent ON messages (parent_id, dispatched_at) WHERE parent_id IS NOT NULL",
+    "CREATE INDEX messages_by_lapse ON messages (lapses_at) WHERE lapses_at IS NOT NULL",
+    """CREATE TABLE payloads (
+        message INTEGER PRIMARY KEY REFERENCES messages (key),
+        preview TEXT, -- null when the body is short enough to be read for a list
+        truncated INTEGER,
+        origin TEXT,
+        stamps TEXT,
+        body TEXT
+    )""",
+    """CREATE TABLE stacks (
+        digest TEXT PRIMARY KEY,
+        frames TEXT NOT NULL
+    )""",
+    """CREATE TABLE failures (
+        message INTEGER NOT NULL REFERENCES messages (key),
+        attempt INTEGER NOT NULL,
+        position INTEGER NOT NULL,
+        stack TEXT NOT NULL REFERENCES stacks (digest),
+        failure TEXT NOT NULL, -- JSON, less the frames
+        PRIMARY KEY (message, attempt, position)
+    )""",
+    "CREATE INDEX failures_by_stack ON failures (stack)",
+    """CREATE TABLE rollups (
+        width INTEGER NOT NULL, -- seconds
+        type TEXT NOT NULL, -- empty for the sum of all types
+        queue TEXT NOT NULL, -- empty for inline messages
+        start INTEGER NOT NULL,
+        counts TEXT NOT NULL, -- JSON, by outcome
+        wait TEXT NOT NULL, -- JSON, by histogram bin
+        run TEXT NOT NULL,
+        PRIMARY KEY (width, start, type, queue)
+    ) WITHOUT ROWID""",
+    """CREATE TABLE search_blocks (
+        block INTEGER PRIMARY KEY,
+        earliest REAL NOT NULL,
+        latest REAL NOT NULL,
+        stale INTEGER NOT NULL DEFAULT 0 -- its terms still name deleted messages
+    )""",
+    """CREATE TABLE search_terms (
+        block INTEGER NOT NULL,
+        term TEXT NOT NULL,
+        members TEXT NOT NULL,
+        PRIMARY KEY (block, term)
+    ) WITHOUT ROWID""",
+    "CREATE TABLE counters (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE leases (duty TEXT PRIMARY KEY, owner TEXT NOT NULL, until REAL NOT NULL) WITHOUT ROWID",
+    """CREATE VIEW events AS
+        SELECT messages.id AS message_id,
+            json_extract(event.value, '$[0]') AS kind,
+            strftime('%Y-%m-%d %H:%M:%f', json_extract(event.value, '$[1]'), 'unixepoch') AS at,
+            json_extract(event.value, '$[2]') AS attempt,
+            json_extract(event.value, '$[3]') AS producer,
+            json_extract(event.value, '$[4]') AS sequence,
+            json_remove(event.value, '$[0]', '$[0]', '$[0]', '$[0]', '$[0]') AS detail
+        FROM messages, json_each(messages.events) AS event""",
+    """CREATE VIEW recent_messages AS
+        SELECT id, datetime(dispatched_at, 'unixepoch') AS dispatched, type, queue, state, attempts,
+            wait, duration, error_type, error_message, body AS payload
+        FROM messages LEFT JOIN payloads ON message = key
+        ORDER BY key DESC""",
+)
+
+
+def create_tables(database: "Database") -> None:
+    for statement in _TABLES:
+        database.execute(statement)
+
+
+def bring_up_to_date(connection: sqlite3.Connection) -> None:
+    migrate(connection, "buslens_traces", [create_tables])
