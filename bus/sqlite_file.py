@@ -13,7 +13,7 @@ from pathlib import Path
 from weakref import WeakSet
 
 from .errors import StoreBusy, StoreError
-from .file_locks import FileLock, ForkGate
+from .file_locks import FileLock, ForkGate, lock_at
 
 WRITE_TIMEOUT = 30.0
 _CLOSE_TIMEOUT = 1.0
@@ -46,6 +46,7 @@ class SqliteFile:
         """`prepare` creates or migrates the schema, inside a write transaction. `label` is for errors."""
         self.path = Path(os.path.realpath(path))
         self._name = str(self.path)
+        self._lock_name = f"{self.path}-lock"
         self._prepare = prepare
         self._label = label
         self._connections: _Connections | None = None
@@ -53,20 +54,22 @@ class SqliteFile:
     @contextmanager
     def write(self, durable: bool = True, timeout: float = WRITE_TIMEOUT) -> Iterator[sqlite3.Connection]:
         """One transaction. Unless `durable`, it survives a crash of the process but maybe not a power cut."""
+        lock = lock_at(self._lock_name)
         try:
-            with _gate, self._lock(timeout):
-                writer = self._opened().writer
-                if writer.durable != durable:
-                    writer.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-                    writer.durable = durable
+            with _gate:
+                lock.acquire(timeout)
                 try:
-                    writer.execute("BEGIN IMMEDIATE")
-                    yield writer
-                    if writer.in_transaction:
-                        writer.execute("COMMIT")
-                except BaseException:
-                    writer.rollback()
-                    raise
+                    writer = self._opened(lock, timeout).writer
+                    try:
+                        writer.begin(durable)
+                        yield writer
+                        if writer.in_transaction:
+                            writer.execute("COMMIT")
+                    except BaseException:
+                        writer.rollback()
+                        raise
+                finally:
+                    lock.release()
         except (sqlite3.Error, OSError, UnusableFile) as error:
             raise self._explained(error) from error
 
@@ -77,8 +80,8 @@ class SqliteFile:
             with _gate:
                 connections = self._connections
                 if connections is None or not connections.are_current():
-                    with self._lock(WRITE_TIMEOUT):
-                        connections = self._opened()
+                    with self._locked(WRITE_TIMEOUT) as lock:
+                        connections = self._opened(lock, WRITE_TIMEOUT)
                 reader = connections.take_reader()
                 try:
                     if snapshot:
@@ -94,6 +97,7 @@ class SqliteFile:
         """Give some unused pages back to the disk, and empty the log unless a reader still needs it."""
         with self.write(durable=False) as writer:
             writer.commit()
+            lock_at(self._lock_name).reopen(WRITE_TIMEOUT)
             # `execute` would free only one page.
             writer.executescript(f"PRAGMA incremental_vacuum({_PAGES_FREED_AT_ONCE})")
             writer.execute(f"PRAGMA busy_timeout = {_READERS_TIMEOUT * 1000:.0f}")
@@ -107,20 +111,27 @@ class SqliteFile:
         if self._connections is None:
             return
         with _gate:
-            with suppress(OSError):
-                if self.path.parent.exists():
-                    with self._lock(_CLOSE_TIMEOUT):
-                        self._disconnect()
-                        return
-            # Safe without the lock: only a file's last connection checkpoints as it closes.
-            self._connections = None
+            try:
+                with self._locked(_CLOSE_TIMEOUT) as lock:
+                    self._disconnect()
+                    lock.close()
+            except OSError:
+                # Safe without the lock: only a file's last connection checkpoints as it closes.
+                self._connections = None
 
-    def _lock(self, timeout: float) -> FileLock:
-        return FileLock(f"{self._name}-lock", timeout)
+    @contextmanager
+    def _locked(self, timeout: float) -> Iterator[FileLock]:
+        lock = lock_at(self._lock_name)
+        lock.acquire(timeout)
+        try:
+            yield lock
+        finally:
+            lock.release()
 
-    def _opened(self) -> "_Connections":
+    def _opened(self, lock: FileLock, timeout: float) -> "_Connections":
         connections = self._connections
         if connections is None or not connections.are_current():
+            lock.reopen(timeout)
             self._disconnect()
             connections = self._connections = _Connections(self._name, self._prepare)
             _open_files.add(self)
@@ -147,7 +158,8 @@ class SqliteFile:
 class _Connection(sqlite3.Connection):
     def __init__(self, path: str) -> None:
         self._process = os.getpid()
-        self.durable: bool | None = None
+        self._durable: bool | None = None
+        self._connected = False
         super().__init__(
             f"{Path(path).as_uri()}?mode=rw",
             uri=True,
@@ -155,6 +167,14 @@ class _Connection(sqlite3.Connection):
             isolation_level=None,
             check_same_thread=False,
         )
+        self._connected = True
+
+    def begin(self, durable: bool) -> None:
+        if self._durable != durable:
+            self._durable = None
+            self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
+        self.execute("BEGIN IMMEDIATE")
 
     # The defaults keep these two reachable while the interpreter shuts down.
     def __del__(
@@ -167,7 +187,7 @@ class _Connection(sqlite3.Connection):
         if self._process != getpid():
             # Inherited through a fork that ran no hooks. Closing it could delete the parent's log.
             keep_forever(self)
-        elif self.durable is not None:
+        elif self._connected:
             self.close()
 
 
@@ -222,7 +242,6 @@ def _inode(path: str) -> int | None:
 
 def _connect(path: str) -> _Connection:
     connection = _Connection(path)
-    connection.durable = True
     connection.execute("PRAGMA temp_store = MEMORY")
     return connection
 
@@ -235,11 +254,10 @@ def _create_if_absent(path: str) -> None:
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
 
 
-def _set_up(writer: sqlite3.Connection, prepare: Callable[[sqlite3.Connection], None]) -> None:
-    writer.execute("PRAGMA synchronous = FULL")
+def _set_up(writer: _Connection, prepare: Callable[[sqlite3.Connection], None]) -> None:
     if writer.execute("PRAGMA page_count").fetchall() == [(0,)]:
         writer.execute("PRAGMA auto_vacuum = INCREMENTAL")
-    writer.execute("BEGIN IMMEDIATE")
+    writer.begin(durable=True)
     prepare(writer)
     writer.commit()
     # Only now, so that a file that `prepare` refuses is left as it was.

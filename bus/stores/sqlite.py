@@ -16,7 +16,7 @@ from .sqlite_parts import parts
 from .sqlite_schema import prepare
 
 CLAIM_BYTES = 16 * 1024 * 1024
-POLL_INTERVAL = 0.006
+POLL_INTERVAL = 0.005
 # Borrowing a connection costs as much as a look, but a fork must wait until it is returned.
 _LOOKS_PER_READER = 8
 
@@ -79,7 +79,10 @@ class SqliteStore:
         with self._file.write(durable) as connection:
             now = self._clock()
             # Conflicts are rare and savepoints cost a copy of each page, so first try without them.
-            if all(apply(connection, group, now) for group in groups):
+            for group in groups:
+                if not apply(connection, group, now):
+                    break
+            else:
                 return conflicts
             connection.rollback()
             connection.execute("BEGIN IMMEDIATE")

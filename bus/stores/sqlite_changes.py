@@ -4,7 +4,7 @@ Runs of inserts and deletes share statements: Python hands over the interpreter 
 beside a busy thread it waits milliseconds to get it back.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from operator import attrgetter
 from sqlite3 import Connection
@@ -44,10 +44,12 @@ def json_list(values: Iterable[str | int]) -> str:
 
 def apply(connection: Connection, group: Group, now: float) -> bool:
     """False at the first conflict, and then the caller must roll back."""
+    if len(group) == 1:
+        return _APPLY[type(group[0])](connection, group, now)
     return all(_APPLY[kind](connection, list(run), now) for kind, run in groupby(group, type))
 
 
-def _insert(connection: Connection, inserts: list[Insert], now: float) -> bool:
+def _insert(connection: Connection, inserts: Sequence[Insert], now: float) -> bool:
     start = 0
     for count in _ROWS_AT_ONCE:
         while len(inserts) - start >= count:
@@ -62,12 +64,12 @@ def _insert(connection: Connection, inserts: list[Insert], now: float) -> bool:
     return True
 
 
-def _update(connection: Connection, updates: list[Update], now: float) -> bool:
+def _update(connection: Connection, updates: Sequence[Update], now: float) -> bool:
     values = [(*_values_of(update.row), update.token) for update in updates]
     return connection.executemany(_UPDATE, values).rowcount == len(updates)
 
 
-def _delete(connection: Connection, deletes: list[Delete], now: float) -> bool:
+def _delete(connection: Connection, deletes: Sequence[Delete], now: float) -> bool:
     query = """
         DELETE FROM messages WHERE position IN (
             SELECT position FROM json_each(?) AS wanted CROSS JOIN messages ON messages.id = wanted.value
@@ -80,7 +82,7 @@ def _delete(connection: Connection, deletes: list[Delete], now: float) -> bool:
     return deleted == len(deletes)
 
 
-def _renew(connection: Connection, renewals: list[Renew], now: float) -> bool:
+def _renew(connection: Connection, renewals: Sequence[Renew], now: float) -> bool:
     for part in parts(connection, state="leased"):
         for renewal in renewals:
             connection.execute(
@@ -90,7 +92,7 @@ def _renew(connection: Connection, renewals: list[Renew], now: float) -> bool:
     return True
 
 
-def _put(connection: Connection, puts: list[Put], now: float) -> bool:
+def _put(connection: Connection, puts: Sequence[Put], now: float) -> bool:
     for put in puts:
         record = put.record
         if not _has_version(connection, record.space, record.key, put.version, now):
@@ -104,7 +106,7 @@ def _put(connection: Connection, puts: list[Put], now: float) -> bool:
     return True
 
 
-def _drop(connection: Connection, drops: list[Drop], now: float) -> bool:
+def _drop(connection: Connection, drops: Sequence[Drop], now: float) -> bool:
     for drop in drops:
         if not _has_version(connection, drop.space, drop.key, drop.version, now):
             return False
@@ -120,7 +122,7 @@ def _has_version(connection: Connection, space: str, key: str, version: int | No
     return version == (stored[0][0] if stored else 0)
 
 
-_APPLY: dict[type, Callable[[Connection, list[Any], float], bool]] = {
+_APPLY: dict[type, Callable[[Connection, Sequence[Any], float], bool]] = {
     Insert: _insert,
     Update: _update,
     Delete: _delete,

@@ -202,5 +202,5 @@ def test_a_store_follows_the_model(store, clock, monkeypatch):
     # So that a handful of rows lies on both sides of SQLite's tally mark.
     monkeypatch.setattr(sqlite_counts, "TALLY_EVERY", 3)
     run_state_machine_as_test(
-        lambda: Machine(store, clock), settings=settings(max_examples=60, stateful_step_count=40)
+        lambda: Machine(store, clock), settings=settings(max_examples=150, stateful_step_count=40)
     )

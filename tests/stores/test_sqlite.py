@@ -350,3 +350,19 @@ def test_work_does_not_grow_with_the_backlog(url, monkeypatch):
     small, large = cost_after_adding(100), cost_after_adding(5001)
     store.close()
     assert {name: cost for name, cost in large.items() if cost > 2 * small[name] + 20} == {}
+
+
+def test_tidying_takes_up_a_lock_file_that_was_deleted(project, file, tmp_path):
+    file.tidy()
+    (tmp_path / "bus.db-lock").unlink()
+    file.tidy()
+    source = """
+        import fcntl
+        try:
+            fcntl.lockf(open("bus.db-lock", "a"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            print("held")
+    """
+    with file.write():
+        assert project.python(source) == "held"
+    assert project.python(source) == ""
