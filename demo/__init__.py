@@ -1,0 +1,3 @@
+"""A podcast service on Buslens. `app.py` is the place to start reading."""
+
+FOLDER_VARIABLE = "BUSLENS_DEMO_FOLDER"

@@ -1,0 +1,35 @@
+"""The demo's own process: the dashboard, and the traffic."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from ..bus import ConfigurationError
+from ..dashboard import Dashboard, Switch
+from ..dashboard.serving import serve
+from .app import SCENES
+from .traffic import Traffic
+from .wiring import bus, collector
+
+USUAL_PORT = 8000
+
+
+def host(port: int | None, token: str, on_ready: Callable[[str], None]) -> None:
+    """Run until interrupted. With no `port`, take the usual one, or any other if that is busy."""
+    switches = [
+        Switch(fault.name, fault.label, fault.description, fault.is_on, fault.turn)
+        for scene in SCENES
+        for fault in scene.faults
+    ]
+    with closing(bus), closing(collector), ExitStack() as stack:
+        dashboard = Dashboard(bus, collector, auth=token, switches=switches)
+
+        def begin(url: str) -> None:
+            stack.enter_context(Traffic(flow for scene in SCENES for flow in scene.flows))
+            on_ready(url)
+
+        try:
+            serve(dashboard, host="127.0.0.1", port=USUAL_PORT if port is None else port, on_ready=begin)
+        except ConfigurationError:
+            if port is not None:
+                raise
+            serve(dashboard, host="127.0.0.1", port=0, on_ready=begin)
