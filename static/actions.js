@@ -4,7 +4,6 @@ const TOAST_LIFETIME = 10000;
 const MOST_TOASTS = 3;
 
 const toasts = document.getElementById("toasts");
-const isAction = (ctx) => ctx.request.method === "POST";
 
 // The first click of a double click moves the next row's button under the pointer.
 document.addEventListener(
@@ -34,11 +33,9 @@ document.addEventListener("htmx:confirm", (event) => {
   dialog.showModal();
 });
 
-// Listening on the button itself still works when a live update has taken it off the page.
-document.addEventListener("htmx:before:request", ({ target, detail: { ctx } }) => {
-  if (!isAction(ctx)) return;
-  ctx.target = toasts;
-  target.addEventListener("htmx:finally:request", () => finish(ctx), { once: true });
+document.addEventListener("htmx:finally:request", ({ detail: { ctx } }) => {
+  // Still "issuing" with no response: the question was answered with Cancel.
+  if (ctx.request.method === "POST" && (ctx.response || ctx.status !== "issuing")) finish(ctx);
 });
 
 function finish(ctx) {

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -12,9 +11,9 @@ from starlette.routing import Route
 
 from ...bus.errors import Conflict
 from ...operations.model import BulkOutcome, Selection
+from ...operations.wording import counted
 from .links import Links
 from .rendering import page, toast
-from .wording import counted
 
 PAGE_SIZE = 50
 _LETTER = re.compile(r"([^:]{1,200}):([0-9]{1,9})")
@@ -53,12 +52,8 @@ def remove(request: Request, letters: list[str]) -> Response:
 def restore(request: Request, message_ids: list[str]) -> Response:
     operations, actor = request.state.operations, request.state.viewer.name
     if len(message_ids) > 1:
-        restored = 0
-        for message_id in message_ids:
-            with suppress(Conflict):
-                operations.restore(message_id, actor=actor)
-                restored += 1
-        return _report(request, "Restored", BulkOutcome(moved=restored, skipped=len(message_ids) - restored))
+        outcome = operations.restore_selection(operations.select_ids(message_ids), actor=actor)
+        return _report(request, "Restored", outcome)
     operations.restore(message_ids[0], actor=actor)
     return toast(request, "Restored to the dead letters.", link=_link_to(request, message_ids[0]))
 

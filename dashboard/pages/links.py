@@ -1,5 +1,6 @@
 """Every URL that a page writes, under the prefix at which the dashboard is served."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -29,6 +30,8 @@ class Links:
 
     def search(self, field: str, value: str) -> str:
         """The messages whose `field` is `value`."""
+        if not re.fullmatch(r"\w[\w.@/-]*", value):
+            value = '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'
         return self.to("/messages", q=f"{field}:{value}")
 
     def asset(self, name: str) -> str:

@@ -7,6 +7,7 @@ from starlette.routing import Route
 
 from ...collector.model import STATES, State
 from ...collector.search import QueryError
+from ...operations.inputs import clean_id
 from ...operations.model import MessageList
 from .links import Links
 from .rendering import page
@@ -27,8 +28,8 @@ def messages(request: Request) -> Response:
         )
     except QueryError as error:
         found, problem = MessageList(items=[], next=None), str(error)
-    if any(item.id == query.lower() for item in found.items):
-        return RedirectResponse(Links.of(request).message(query.lower()))
+    if (pasted := clean_id(query)) in (item.id for item in found.items):
+        return RedirectResponse(Links.of(request).message(pasted))
     return page(
         request,
         "pages/messages.html",

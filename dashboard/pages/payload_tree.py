@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from ...bus.diagnostics.redaction import MASK
-from .wording import counted
+from ...operations.wording import counted
 
 MAX_NODES = 400
 MAX_CHILDREN = 100

@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from ...bus.quantities import format_size
+from ...operations.wording import counted, short_name
 from . import navigation, payload_tree, source_code, wording
 from .links import Links
 
@@ -24,7 +25,7 @@ templates = Environment(
 )
 templates.filters.update(
     compact_count=wording.compact_count,
-    counted=wording.counted,
+    counted=counted,
     dedented=source_code.dedented,
     duration=wording.duration,
     iso_time=wording.iso_time,
@@ -32,7 +33,7 @@ templates.filters.update(
     python=source_code.python,
     relative_time=wording.relative_time,
     sentence=wording.sentence,
-    short_name=wording.short_name,
+    short_name=short_name,
     short_path=wording.short_path,
     size=format_size,
     tree_of=payload_tree.tree_of,
@@ -73,16 +74,14 @@ def toast(
 
 
 def error_page(request: Request, status: int, message: str) -> Response:
-    """Shows nothing from the bus, since the caller may not be signed in."""
+    """Reads nothing from the store, whose failure may be the error."""
     if request.method == "POST" and "HX-Request" in request.headers:
         return toast(request, message, tone="danger", status=status)
     return _html(request, "error.html", status, phrase=HTTPStatus(status).phrase, message=message)
 
 
 def _html(request: Request, template: str, status: int, **context: Any) -> Response:
-    viewer = getattr(request.state, "viewer", None)
-    text = templates.get_template(template).render(
-        links=Links.of(request), viewer=viewer, status=status, **context
-    )
+    links, viewer = Links.of(request), request.state.viewer
+    text = templates.get_template(template).render(links=links, viewer=viewer, status=status, **context)
     # A payload or an error can hold a lone surrogate, which UTF-8 refuses.
     return HTMLResponse(text.encode(errors="backslashreplace"), status)

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
 from ...bus.quantities import format_duration
+from ...operations.wording import short_name
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
@@ -16,11 +17,6 @@ def compact_count(count: int) -> str:
             return f"{amount:.3g}{unit}"
         amount /= 1000
     return f"{amount:.3g}B"
-
-
-def counted(count: int, noun: str) -> str:
-    """`1 message`, `1,200 messages`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def relative_time(at: float, now: float) -> str:
@@ -47,11 +43,6 @@ def duration(length: float | None) -> str:
 def sentence(phrase: str) -> str:
     """Unlike `capitalize`, it leaves the names inside the phrase alone."""
     return phrase[:1].upper() + phrase[1:]
-
-
-def short_name(name: str) -> str:
-    """`Episode` for `podcasts.models.Episode`."""
-    return name.rpartition(".")[2] or name
 
 
 def module_of(name: str) -> str:
