@@ -14,6 +14,7 @@ from ..operations import InputError, NotFound, Operations
 from ..operations.documents import to_json
 from ..operations.inputs import clean_id
 from ..operations.model import Selection
+from ..operations.sources import require_answer
 
 ArgumentsT = TypeVar("ArgumentsT", bound=Struct)
 Death = Annotated[int, Meta(ge=1)]
@@ -36,6 +37,10 @@ class SeenDeath(NoArguments):
     death: Death | None = None
 
 
+class Ids(NoArguments):
+    ids: list[str]
+
+
 class Chosen(NoArguments):
     """Exactly one of these is given."""
 
@@ -54,7 +59,7 @@ def json_error(status: int, message: str) -> Response:
 
 
 def list_messages(operations: Operations, request: Request, search: Search) -> object:
-    return operations.messages(search.q, search.cursor, search.limit)
+    return require_answer(operations.messages(search.q, search.cursor, search.limit))
 
 
 def show_message(operations: Operations, request: Request, _: NoArguments) -> object:
@@ -64,7 +69,7 @@ def show_message(operations: Operations, request: Request, _: NoArguments) -> ob
 
 
 def list_dead_letters(operations: Operations, request: Request, paging: Paging) -> object:
-    return operations.dead_letters(paging.cursor, paging.limit)
+    return require_answer(operations.dead_letters(paging.cursor, paging.limit))
 
 
 def show_stats(operations: Operations, request: Request, _: NoArguments) -> object:
@@ -72,21 +77,21 @@ def show_stats(operations: Operations, request: Request, _: NoArguments) -> obje
 
 
 def retry(operations: Operations, request: Request, seen: SeenDeath) -> object:
-    id = clean_id(request.path_params["id"])
-    operations.retry(id, actor=request.state.viewer.name, death=seen.death)
-    return {"id": id, "state": "queued"}
+    message_id = clean_id(request.path_params["id"])
+    operations.retry(message_id, actor=request.state.viewer.name, death=seen.death)
+    return {"id": message_id, "state": "queued"}
 
 
 def remove(operations: Operations, request: Request, seen: SeenDeath) -> object:
-    id = clean_id(request.path_params["id"])
-    operations.remove(id, actor=request.state.viewer.name, death=seen.death)
-    return {"id": id, "state": "discarded"}
+    message_id = clean_id(request.path_params["id"])
+    operations.remove(message_id, actor=request.state.viewer.name, death=seen.death)
+    return {"id": message_id, "state": "discarded"}
 
 
 def restore(operations: Operations, request: Request, _: NoArguments) -> object:
-    id = clean_id(request.path_params["id"])
-    operations.restore(id, actor=request.state.viewer.name)
-    return {"id": id, "state": "dead"}
+    message_id = clean_id(request.path_params["id"])
+    operations.restore(message_id, actor=request.state.viewer.name)
+    return {"id": message_id, "state": "dead"}
 
 
 def retry_many(operations: Operations, request: Request, chosen: Chosen) -> object:
@@ -97,13 +102,17 @@ def remove_many(operations: Operations, request: Request, chosen: Chosen) -> obj
     return operations.remove_selection(_selection(operations, chosen), actor=request.state.viewer.name)
 
 
+def restore_many(operations: Operations, request: Request, removed: Ids) -> object:
+    return operations.restore_selection(operations.select_ids(removed.ids), actor=request.state.viewer.name)
+
+
 def _selection(operations: Operations, chosen: Chosen) -> Selection:
     if sum((chosen.deaths is not None, chosen.ids is not None, chosen.query is not None, chosen.all)) != 1:
         raise InputError(
             'Say which dead letters with exactly one of "deaths", "ids", "query" or "all": true.'
         )
     if chosen.deaths is not None:
-        return Selection(deaths={clean_id(id): death for id, death in chosen.deaths.items()})
+        return Selection(deaths={clean_id(key): death for key, death in chosen.deaths.items()})
     if chosen.ids is not None:
         return operations.select_ids(chosen.ids)
     if chosen.query is not None and not chosen.query.strip():
@@ -116,8 +125,11 @@ def _json(document: object, status: int = 200) -> Response:
 
 
 async def _arguments(request: Request, shape: type[ArgumentsT]) -> ArgumentsT:
-    """From the query string and a JSON body. An unknown name is refused: a misspelt guard must not be ignored."""
-    given: dict[str, object] = {name: value for name, value in request.query_params.items() if value.strip()}
+    """From the query string and a JSON body. Unknown names are refused, so no misspelt guard is ignored."""
+    given: dict[str, object] = dict(request.query_params)
+    if request.method != "POST":
+        # A form or a URL template sends `limit=` for "none". A change is held to what it says.
+        given = {name: value for name, value in given.items() if value}
     try:
         if body := (await request.body()).strip():
             given |= msgspec.json.decode(body, type=dict[str, object])
@@ -147,6 +159,7 @@ routes = [
     _route("GET", "/stats", show_stats, NoArguments),
     _route("POST", "/dead-letters/retry", retry_many, Chosen),
     _route("POST", "/dead-letters/remove", remove_many, Chosen),
+    _route("POST", "/dead-letters/restore", restore_many, Ids),
     _route("POST", "/dead-letters/{id}/retry", retry, SeenDeath),
     _route("POST", "/dead-letters/{id}/remove", remove, SeenDeath),
     _route("POST", "/dead-letters/{id}/restore", restore, NoArguments),

@@ -99,7 +99,7 @@ class Dashboard:
         paths = [getattr(route, "path", "") for route in self.router.routes]
         if self.base_path and any(f"{path}/".startswith(f"{self.base_path}/") for path in paths):
             raise ConfigurationError(
-                f"The base path {self.base_path} is one of the dashboard's own paths. Choose another, such as /bus."
+                f"The base path {self.base_path} is one of the dashboard's own. Use another, such as /bus."
             )
 
 

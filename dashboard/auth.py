@@ -93,7 +93,7 @@ def auth_from(auth: str | AuthFunction) -> TokenAuth | FunctionAuth:
 
 
 def is_same_origin(request: Request) -> bool:
-    """Browsers say where a request comes from. A caller that does not say is no browser, so cannot be lured."""
+    """Browsers say where a request comes from. Other callers do not, and no site can lure them."""
     headers = request.headers
     if site := headers.get("sec-fetch-site"):
         return site in ("same-origin", "none")

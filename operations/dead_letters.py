@@ -22,8 +22,9 @@ def dead_letter_list(sources: Sources, cursor: str | None, limit: int) -> DeadLe
     if rows is None:
         return _as_the_traces_recall(sources, limit, first_page=after is None)
     shown = rows[:limit]
+    ids = [row.id for row in shown]
     counts = sources.store(lambda store: store.counts(state="dead"))
-    traced = sources.traces(lambda traces: traces.summaries([row.id for row in shown])) or {}
+    traced = (sources.traces(lambda traces: traces.summaries(ids)) if ids else None) or {}
     return DeadLetterList(
         items=[
             _dead_letter(with_row(traced.get(row.id), StoredMessage(row), row.due), row.deaths)
@@ -45,30 +46,33 @@ def select_all(store: Store) -> Selection:
     return Selection(deaths=deaths)
 
 
-def select_matching(store: Store, traces: Traces, query: str) -> Selection:
-    dead = select_all(store).deaths
+def narrow(selection: Selection, traces: Traces, query: str) -> Selection:
     matching: set[str] = set()
     cursor = None
     while True:
         page = traces.messages(f"state:dead {query}", cursor, BATCH)
         matching.update(summary.id for summary in page.items)
         if (cursor := page.next) is None:
-            return Selection(deaths={id: death for id, death in dead.items() if id in matching})
+            return Selection(
+                deaths={key: death for key, death in selection.deaths.items() if key in matching}
+            )
 
 
 def select_ids(store: Store, ids: Sequence[str]) -> Selection:
-    return Selection(deaths={row.id: row.deaths for rows in _dead_rows(store, ids) for row in rows})
+    """One that the store lacks gets death 0, which no row matches, so that it counts as skipped."""
+    found = {row.id: row.deaths for rows in _batches(store, ids) for row in rows}
+    return Selection(deaths=dict.fromkeys(ids, 0) | found)
 
 
 def still_selected(store: Store, selection: Selection) -> Iterator[list[Row]]:
     """Batches of the selected rows that are still at the death at which they were selected."""
-    for rows in _dead_rows(store, list(selection.deaths)):
+    for rows in _batches(store, list(selection.deaths)):
         yield [row for row in rows if row.deaths == selection.deaths[row.id]]
 
 
-def _dead_rows(store: Store, ids: Sequence[str]) -> Iterator[list[Row]]:
+def _batches(store: Store, ids: Sequence[str]) -> Iterator[list[Row]]:
     for start in range(0, len(ids), BATCH):
-        yield [row for row in store.rows(ids=ids[start : start + BATCH], limit=BATCH) if row.state == "dead"]
+        yield store.rows(ids=ids[start : start + BATCH], limit=BATCH)
 
 
 def _dead_letter(summary: Summary, death: int) -> DeadLetter:

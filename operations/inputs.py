@@ -18,14 +18,16 @@ class InputError(BuslensError, ValueError):
 class NotFound(BuslensError, LookupError):
     """An id that neither the store nor the traces know."""
 
-    def __init__(self, id: str) -> None:
-        super().__init__(f"No message has the id {id.strip()[:60]!r}. Its trace may have passed retention.")
+    def __init__(self, message_id: str) -> None:
+        super().__init__(
+            f"No message has the id {message_id.strip()[:60]!r}. If it is old, its trace may be gone."
+        )
 
 
 def clean_id(pasted: str) -> str:
     """An id as it is stored, whatever its case and the spaces or quotes around it."""
-    id = _INVISIBLE.sub("", pasted).strip(_AROUND_AN_ID).lower()
-    return id.encode(errors="replace").decode()
+    cleaned = _INVISIBLE.sub("", pasted).strip(_AROUND_AN_ID).lower()
+    return cleaned.encode(errors="replace").decode()
 
 
 def check_page_size(limit: int) -> None:

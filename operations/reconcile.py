@@ -51,8 +51,8 @@ def with_row(traced: Summary | None, stored: StoredMessage, now: float) -> Summa
         case "leased":
             reason = f"worker {row.owner} went silent while holding it"
             changes |= {"state": "unknown", "reason": reason, "worker": row.owner}
-        case "ready" if row.attempts and (row.due > now or summary.state == "retrying"):
-            changes |= {"state": "retrying", "reason": stored.reason or summary.reason, "due_at": row.due}
+        case "ready" if stored.reason:
+            changes |= {"state": "retrying", "reason": stored.reason, "due_at": row.due}
         case "ready":
             changes |= {"state": "delayed" if row.due > now else "queued", "due_at": row.due}
     return replace(summary, **changes)
@@ -68,7 +68,7 @@ def departures(sources: Sources, rowless: Iterable[Summary]) -> dict[str, Summar
         return {}
     successes = sources.store(lambda store: _journaled_successes(store, expected)) or {}
     latest = expected | (sources.traces(lambda traces: traces.summaries(list(expected))) or {})
-    return {id: _departed(summary, successes.get(id)) for id, summary in latest.items()}
+    return {summary.id: _departed(summary, successes.get(summary.id)) for summary in latest.values()}
 
 
 def current_attempts(
@@ -78,8 +78,10 @@ def current_attempts(
     attempts = {attempt.number: attempt for attempt in traced}
     for failed in stored.attempts() if stored else ():
         known = attempts.get(failed.number)
-        if known is None or known.outcome == "running" or not known.failures:
+        if known is None or known.outcome == "running":
             attempts[failed.number] = failed
+        elif not known.failures:
+            attempts[failed.number] = replace(known, failures=failed.failures)
     last = max(attempts, default=0)
     return [
         _unfinished(attempt, summary, stored) if number == last and attempt.duration is None else attempt

@@ -1,23 +1,26 @@
 """The one door through which pages, the API and commands read and act."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ..bus import Bus
 from ..bus import dead_letters as moves
+from ..bus.errors import Conflict
 from ..collector import Collector, Traces
 from . import dead_letters
-from .inputs import check_page_size, clean_id
+from .inputs import NotFound, check_page_size, clean_id
 from .messages import message_list, message_view
 from .model import BulkOutcome, DeadLetterList, MessageList, MessageView, Selection, Stats
-from .sources import Sources
+from .sources import Source, Sources
 from .stats import stats
 
 
 class Operations:
     """Every call blocks on the store or the traces, so async code makes it from a thread."""
 
-    def __init__(self, bus: Bus, collector: Collector) -> None:
+    def __init__(self, bus: Bus, collector: Collector, *, absent: Mapping[Source, str] | None = None) -> None:
+        """`absent` has a sentence for each source that does not exist, and that a read must not create."""
+        self.absent = absent or {}
         self.bus = bus
         self.collector = collector
 
@@ -29,9 +32,9 @@ class Operations:
         check_page_size(limit)
         return message_list(self._sources(), query, cursor or None, limit)
 
-    def message(self, id: str) -> MessageView | None:
+    def message(self, message_id: str) -> MessageView | None:
         """None when neither source knows it. Raises `StoreError` when one that might is out of reach."""
-        return message_view(self._sources(), clean_id(id))
+        return message_view(self._sources(), clean_id(message_id))
 
     def dead_letters(self, cursor: str | None = None, limit: int = 50) -> DeadLetterList:
         check_page_size(limit)
@@ -40,44 +43,61 @@ class Operations:
     def stats(self) -> Stats:
         return stats(self._sources())
 
-    def retry(self, id: str, *, actor: str, death: int | None = None) -> None:
+    def retry(self, message_id: str, *, actor: str, death: int | None = None) -> None:
         """Raises `Conflict` unless it is dead, and at the death number `death` if that is given."""
-        with self._recorded():
-            moves.retry(self.bus, clean_id(id), actor=actor, death=death)
+        self._move_one(moves.retry, message_id, actor=actor, death=death)
 
-    def remove(self, id: str, *, actor: str, death: int | None = None) -> None:
-        with self._recorded():
-            moves.remove(self.bus, clean_id(id), actor=actor, death=death)
+    def remove(self, message_id: str, *, actor: str, death: int | None = None) -> None:
+        self._move_one(moves.remove, message_id, actor=actor, death=death)
 
-    def restore(self, id: str, *, actor: str) -> None:
-        with self._recorded():
-            moves.restore(self.bus, clean_id(id), actor=actor)
+    def restore(self, message_id: str, *, actor: str) -> None:
+        self._move_one(moves.restore, message_id, actor=actor)
 
     def select_dead(self, query: str = "") -> Selection:
         """The dead letters that match now; all of them for an empty query, which needs no traces."""
+        dead = dead_letters.select_all(self.bus.store)
         if not query.strip():
-            return dead_letters.select_all(self.bus.store)
-        return dead_letters.select_matching(self.bus.store, self.traces, query)
+            return dead
+        self.attach()
+        self.collector.catch_up()
+        return dead_letters.narrow(dead, self.traces, query)
 
     def select_ids(self, ids: Sequence[str]) -> Selection:
-        """Those of `ids` that are dead now."""
-        return dead_letters.select_ids(self.bus.store, [clean_id(id) for id in ids])
+        """These messages, each at the death that it has reached now."""
+        return dead_letters.select_ids(self.bus.store, list(map(clean_id, ids)))
 
     def retry_selection(self, selection: Selection, *, actor: str) -> BulkOutcome:
-        return self._move(selection, moves.retry_rows, actor)
+        return self._move_many(moves.retry_rows, selection, actor)
 
     def remove_selection(self, selection: Selection, *, actor: str) -> BulkOutcome:
-        return self._move(selection, moves.remove_rows, actor)
+        return self._move_many(moves.remove_rows, selection, actor)
+
+    def restore_selection(self, selection: Selection, *, actor: str) -> BulkOutcome:
+        return self._move_many(moves.restore_rows, selection, actor)
 
     def attach(self) -> None:
         """Have the collector hear this bus, so that operators' actions join the messages' stories."""
-        if self.collector not in self.bus.observers:
+        if "traces" not in self.absent:
             self.collector.attach(self.bus)
 
-    def _move(self, selection: Selection, move_rows: Callable[..., list[str]], actor: str) -> BulkOutcome:
+    def _move_one(self, move: Callable[..., None], message_id: str, **arguments: object) -> None:
+        cleaned = clean_id(message_id)
+        try:
+            with self._recorded():
+                move(self.bus, cleaned, **arguments)
+        except Conflict:
+            sources = self._sources()
+            known = sources.store(lambda store: store.rows(ids=[cleaned])) or sources.traces(
+                lambda traces: traces.summaries([cleaned])
+            )
+            if known or sources.missing:
+                raise
+            raise NotFound(message_id) from None
+
+    def _move_many(self, move: Callable[..., list[str]], selection: Selection, actor: str) -> BulkOutcome:
         with self._recorded():
             batches = dead_letters.still_selected(self.bus.store, selection)
-            moved = sum(len(move_rows(self.bus, rows, actor=actor)) for rows in batches if rows)
+            moved = sum(len(move(self.bus, rows, actor=actor)) for rows in batches)
         return BulkOutcome(moved=moved, skipped=len(selection) - moved)
 
     @contextmanager
@@ -88,4 +108,4 @@ class Operations:
         self.collector.flush()
 
     def _sources(self) -> Sources:
-        return Sources(self.bus, self.collector)
+        return Sources(self.bus, self.collector, self.absent)

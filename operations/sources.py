@@ -1,14 +1,17 @@
 """Reads of the store and the traces for one view, either of which may be out of reach."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from typing import Literal, TypeVar
 
 from ..bus import Bus
 from ..bus.errors import StoreError
 from ..bus.stores.contract import Store
 from ..collector import Collector, Traces
+from .model import DeadLetterList, MessageList
 
 T = TypeVar("T")
+ListT = TypeVar("ListT", MessageList, DeadLetterList)
+Source = Literal["store", "traces"]
 
 _WITHOUT = {
     "store": "The store cannot be reached, so what is queued, running or dead may be out of date.",
@@ -19,10 +22,11 @@ _WITHOUT = {
 class Sources:
     """A read gives None once its source has failed, so that a view waits on a broken source only once."""
 
-    def __init__(self, bus: Bus, collector: Collector) -> None:
+    def __init__(self, bus: Bus, collector: Collector, absent: Mapping[Source, str]) -> None:
         self._bus = bus
         self._collector = collector
-        self._errors: dict[str, StoreError] = {}
+        self._absent = absent
+        self._errors: dict[Source, str] = {}
 
     def store(self, read: Callable[[Store], T]) -> T | None:
         return self._read("store", lambda: read(self._bus.store))
@@ -39,15 +43,26 @@ class Sources:
         return tuple(f"{_WITHOUT[source]} {error}" for source, error in self._errors.items())
 
     def require_both(self) -> None:
-        """For an answer such as "there is no such message", which half of the evidence cannot give."""
+        """Half of the evidence cannot show that a message does not exist."""
         if self._errors:
-            raise StoreError(" ".join(self.missing))
+            raise StoreError(
+                " ".join(["The message was not found, but a source is missing.", *self._errors.values()])
+            )
 
-    def _read(self, source: str, read: Callable[[], T]) -> T | None:
+    def _read(self, source: Source, read: Callable[[], T]) -> T | None:
+        if source in self._absent:
+            self._errors[source] = self._absent[source]
         if source in self._errors:
             return None
         try:
             return read()
         except StoreError as error:
-            self._errors[source] = error
+            self._errors[source] = str(error)
             return None
+
+
+def require_answer(listed: ListT) -> ListT:
+    """For programs, which would read an empty list as good news when a source is missing."""
+    if listed.missing and not listed.items:
+        raise StoreError(" ".join(listed.missing))
+    return listed

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ..bus.quantities import format_duration
 from ..collector.model import AttemptTrace, EventTrace, Summary
+from .wording import counted
 
 
 class Situation(Struct, frozen=True, kw_only=True):
@@ -44,10 +45,6 @@ def standing(situation: Situation) -> str:
             return _because("Discarded", summary.reason)
         case "unknown":
             return _because("Outcome unknown", summary.reason or "it started, and no finish was recorded")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _because(fact: str, reason: str | None) -> str:

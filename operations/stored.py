@@ -1,19 +1,17 @@
 """A row of the store, made fit to show. The store holds real values, so all text leaves through redaction."""
 
 from functools import cached_property
-from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from ..bus.diagnostics.failure import Failure
-from ..bus.diagnostics.redaction import Redactor, redact_payload, redact_stamps
+from ..bus.diagnostics.redaction import Redactor, redact_stamps
 from ..bus.messages.envelope import Envelope
-from ..bus.messages.headers import EncodedStamp, decode_headers
+from ..bus.messages.headers import UNREADABLE_TYPE, decode_headers
 from ..bus.stores.contract import Row
 from ..collector.model import AttemptTrace, EventTrace, Summary, Trace
-
-MAX_PAYLOAD_SHOWN = 64 * 1024
+from ..collector.payloads import kept_payload
+from ..collector.story import Payload
 
 
 class StoredMessage:
@@ -52,13 +50,13 @@ class StoredMessage:
 
     def trace(self) -> Trace:
         """As much of the story as the row can tell."""
-        payload, truncated = self._payload()
+        payload = self._payload()
         return Trace(
             summary=self.summary(),
-            payload=payload,
+            payload=payload and payload.data,
             payload_size=len(self.row.body or b""),
-            payload_truncated=truncated,
-            stamps=self._stamps(),
+            payload_truncated=payload is not None and payload.truncated,
+            stamps=redact_stamps(self.headers.stamps, self._redactor),
             origin=self.headers.origin,
             attempts=self.attempts(),
             events=self._events(),
@@ -86,17 +84,11 @@ class StoredMessage:
             events.append(EventTrace("dead_lettered", self.row.due, self.row.attempts, detail))
         return events
 
-    def _stamps(self) -> tuple[EncodedStamp, ...]:
-        return tuple(redact_stamps(self.headers.stamps))
-
-    def _payload(self) -> tuple[Any, bool]:
-        """The payload, and whether it is cut short."""
-        if self.row.body is None:
-            return None, False
-        redacted = redact_payload(self.row.body, self.headers.secrets)
-        if len(redacted) > MAX_PAYLOAD_SHOWN:
-            return redacted[:MAX_PAYLOAD_SHOWN].decode(errors="ignore"), True
-        return msgspec.json.decode(redacted), False
+    def _payload(self) -> Payload | None:
+        # The headers say which fields are marked secret, so without them no field is safe to show.
+        if self.row.body is None or self.headers.type == UNREADABLE_TYPE:
+            return None
+        return kept_payload(self.row.body, self.headers.secrets)
 
     @cached_property
     def _redactor(self) -> Redactor:

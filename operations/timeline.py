@@ -5,12 +5,14 @@ measured length, and the waits between attempts absorb any disagreement.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..collector.model import AttemptTrace, EventTrace, State, Summary
-from .model import Segment, SegmentKind
+from msgspec.structs import replace
 
-_WAITING: frozenset[State] = frozenset({"delayed", "queued", "throttled", "retrying", "running", "dead"})
+from ..collector.model import AttemptTrace, EventTrace, Summary
+from .model import Segment, SegmentKind
+from .reconcile import IN_STORE
 
 
 class _Turn(NamedTuple):
@@ -23,29 +25,37 @@ class _Turn(NamedTuple):
 def timeline(
     summary: Summary, attempts: list[AttemptTrace], events: list[EventTrace], now: float
 ) -> list[Segment]:
-    turns: dict[int, list[_Turn]] = defaultdict(list)
+    placed: list[Segment] = []
+    for segment in _as_reported(summary, attempts, events, now):
+        placed.append(replace(segment, start=placed[-1].end if placed else summary.dispatched_at))
+    return placed
+
+
+def _as_reported(
+    summary: Summary, attempts: list[AttemptTrace], events: list[EventTrace], now: float
+) -> Iterator[Segment]:
+    """Each segment by the clock that reported it, so they may overlap."""
+    turns_after: dict[int, list[_Turn]] = defaultdict(list)
     for event in events:
-        turns[event.attempt or 0] += _turns_of(event)
+        turns_after[event.attempt or 0] += _turns_of(event)
 
-    segments: list[Segment] = []
-    position = summary.dispatched_at
-    previous = 0
+    queued = summary.queue is not None
+    since, turns = summary.dispatched_at, turns_after[0]
     for index, attempt in enumerate(attempts):
-        if summary.queue is not None:
-            default = _Turn("backing_off" if previous else "queued", position)
-            segments += _waits(turns[previous] or [default], position, attempt.started_at)
-        later = [turn.at for turn in turns[attempt.number]] + [a.started_at for a in attempts[index + 1 :]]
-        start = segments[-1].end if segments else position
-        segments.append(_run(attempt, start, later, now))
-        position, previous = segments[-1].end, attempt.number
+        if queued:
+            assumed = _Turn("backing_off" if index else "queued", since)
+            yield from _waits(turns or [assumed], since, attempt.started_at)
+        turns = turns_after[attempt.number]
+        later = [turn.at for turn in turns] + [each.started_at for each in attempts[index + 1 : index + 2]]
+        yield (run := _run(attempt, later, now))
+        if run.open:
+            return
+        since = run.end
 
-    if summary.queue is None or (segments and segments[-1].open):
-        return segments
-    if summary.state in _WAITING:
-        return segments + _waits(_present_turns(summary, turns[previous]), position, now, still_open=True)
-    if summary.state == "discarded":
-        return segments + _waits(turns[previous], position, summary.updated_at)
-    return segments
+    if queued and summary.state in IN_STORE:
+        yield from _waits(_present_turns(summary, turns), since, now, still_open=True)
+    elif queued and summary.state == "discarded":
+        yield from _waits(turns, since, summary.updated_at)
 
 
 def _turns_of(event: EventTrace) -> list[_Turn]:
@@ -93,7 +103,7 @@ def _waits(turns: list[_Turn], start: float, end: float, *, still_open: bool = F
     return segments
 
 
-def _run(attempt: AttemptTrace, start: float, later: list[float], now: float) -> Segment:
+def _run(attempt: AttemptTrace, later: list[float], now: float) -> Segment:
     """An attempt with no recorded finish runs until now, or until the next thing known to have happened."""
     running = attempt.outcome == "running" and not later
     if attempt.duration is not None:
@@ -102,7 +112,7 @@ def _run(attempt: AttemptTrace, start: float, later: list[float], now: float) ->
         duration = (now if running else min(later, default=attempt.started_at)) - attempt.started_at
     return Segment(
         kind="running",
-        start=start,
+        start=attempt.started_at,
         duration=max(0.0, duration),
         open=running,
         attempt=attempt.number,
