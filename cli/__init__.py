@@ -1,9 +1,14 @@
 """The `buslens` command. A command's module is imported only when it is needed, so start-up stays quick."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 import click
+
+from ..bus.errors import BuslensError
+from .escaping import one_line
 
 # Each names its module, which defines a click command of the same name.
 COMMANDS = ("demo", "worker", "dashboard", "messages", "show", "failed", "stats", "routes")
@@ -19,22 +24,31 @@ class LazyGroup(click.Group):
         command: click.Command = getattr(import_module(f".{cmd_name}", __name__), cmd_name)
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _errors_on_one_line():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        from ..bus.errors import BuslensError
-        from .escaping import one_line
-
-        try:
+        with _errors_on_one_line():
             return super().invoke(ctx)
-        except BuslensError as error:
-            raise click.ClickException(one_line(str(error))) from error
-        except click.exceptions.NoArgsIsHelpError:
-            raise
-        except click.UsageError as error:
-            # Without its context, click prints the error alone instead of a block of usage text.
-            raise click.UsageError(one_line(error.format_message())) from error
 
 
-@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@contextmanager
+def _errors_on_one_line() -> Iterator[None]:
+    try:
+        yield
+    except BuslensError as error:
+        raise click.ClickException(one_line(str(error))) from error
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.UsageError as error:
+        # Without its context, click prints the error alone instead of a block of usage text.
+        raise click.UsageError(one_line(error.format_message())) from error
+
+
+@click.group(
+    cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(package_name="buslens", message="buslens %(version)s")
 def main() -> None:
     """Buslens: a message bus that shows its work."""

@@ -2,7 +2,7 @@
 
 import re
 
-# Control characters drive the terminal, direction marks reorder the line, and lone surrogates cannot be written.
+# Controls drive the terminal, direction marks reorder the line, and lone surrogates cannot be written.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 

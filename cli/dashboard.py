@@ -1,0 +1,49 @@
+"""`buslens dashboard`."""
+
+import os
+import secrets
+from contextlib import closing
+
+import click
+
+from .escaping import one_line
+from .options import absent_files, location_options
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one."
+)
+@click.option(
+    "--base-path", default="", metavar="PATH", help="The prefix that browsers see, such as /ops/bus."
+)
+@click.option("--read-only", is_flag=True, help="Refuse every change.")
+@location_options
+def dashboard(
+    host: str, port: int, base_path: str, read_only: bool, bus: str | None, traces: str | None
+) -> None:
+    """Serve the dashboard and the JSON API.
+
+    The token is $BUSLENS_TOKEN. Without it, a new one is made and printed in the link.
+    """
+    from ..bus import Bus
+    from ..collector import Collector
+    from ..dashboard import Dashboard
+    from ..dashboard.serving import serve
+
+    given = os.environ.get("BUSLENS_TOKEN", "").strip()
+    token = given or secrets.token_urlsafe(24)
+    with closing(Bus(bus)) as served, closing(Collector(traces)) as collector:
+        absent = absent_files(served.store.location, collector.location)
+
+        def announce(url: str) -> None:
+            # A lasting token stays out of the output, which is often kept as a log.
+            link = f"{url} (sign in with $BUSLENS_TOKEN)" if given else f"{url}?token={token}"
+            for name, location in (("store", served.store.location), ("traces", collector.location)):
+                remark = " (new: nothing has written to it yet)" if name in absent else ""
+                click.echo(one_line(f"{name.capitalize():<10} {location}{remark}"))
+            click.echo(f"{'Dashboard':<10} {link}")
+
+        app = Dashboard(served, collector, auth=token, read_only=read_only, base_path=base_path)
+        serve(app, host=host, port=port, on_ready=announce)

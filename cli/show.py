@@ -1,0 +1,27 @@
+"""`buslens show`."""
+
+import click
+
+from ..operations import NotFound
+from ..operations.documents import to_json
+from .options import json_option, location_options, opened
+from .output import warn, write, write_json
+from .story import story
+
+
+@click.command()
+@click.argument("message_id", metavar="ID")
+@click.option("--full", is_flag=True, help="Show the traceback of every attempt, with library frames.")
+@location_options
+@json_option
+def show(message_id: str, full: bool, bus: str | None, traces: str | None, as_json: bool) -> None:
+    """Show one message: its timeline, errors and payload."""
+    with opened(bus, traces) as operations:
+        view = operations.message(message_id)
+    if view is None:
+        raise NotFound(message_id)
+    warn(view.missing)
+    if as_json:
+        write_json(to_json(view))
+    else:
+        write(*story(view, full=full))

@@ -1,0 +1,170 @@
+"""One message, drawn for a terminal."""
+
+from collections.abc import Iterator
+
+import msgspec
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.highlighter import JSONHighlighter
+from rich.measure import Measurement
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from ..bus.diagnostics.failure import Failure, Frame
+from ..bus.quantities import format_duration, format_size
+from ..collector.model import AttemptTrace
+from ..operations.model import MessageView, Segment
+from .messages import summary_table
+from .output import STATE_LOOKS, dotted_name, line, local_time, state_label, text
+
+_BAR_WIDTH = 48
+_COLOUR_OF = {
+    "delayed": "magenta",
+    "queued": "cyan",
+    "backing_off": "yellow",
+    "dead": "red",
+    "running": "blue",
+    "succeeded": "green",
+    "failed": "red",
+    "deferred": "yellow",
+    "lost": "dim",
+}
+
+
+def story(view: MessageView, *, full: bool) -> Iterator[RenderableType]:
+    summary = view.summary
+    yield Text.assemble(dotted_name(summary.type), "  ", state_label(summary.state))
+    yield text(view.standing, STATE_LOOKS[summary.state][1])
+    yield ""
+    yield _facts(view)
+    if view.timeline:
+        yield from _section("Timeline", _timeline(view))
+    failed = [attempt for attempt in view.attempts if attempt.failures]
+    for attempt in failed:
+        yield from _section(
+            f"Attempt {attempt.number}", _errors(attempt, full, traceback=full or attempt is failed[-1])
+        )
+    if view.payload is not None:
+        cut = ", cut short" if view.payload_truncated else ""
+        yield from _section(f"Payload ({format_size(view.payload_size)}{cut})", _json(view.payload))
+    for stamp in view.stamps:
+        yield from _section(f"Stamp {stamp.type}", _json(stamp.fields))
+    if view.children:
+        title = (
+            f"Dispatched by it (the first {len(view.children)})" if view.more_children else "Dispatched by it"
+        )
+        yield from _section(title, summary_table(view.children, view.at))
+    if view.death is not None or view.restorable:
+        action = "restore" if view.restorable else "retry"
+        yield ""
+        yield text(f"To {action} it: buslens failed {action} {summary.id}", "dim")
+
+
+def _section(title: str, content: RenderableType) -> Iterator[RenderableType]:
+    yield ""
+    yield line(title, "bold")
+    yield _indented(content)
+
+
+def _indented(content: RenderableType) -> Padding:
+    return Padding(content, (0, 0, 0, 2), expand=False)
+
+
+def _facts(view: MessageView) -> Table:
+    summary = view.summary
+    facts = [
+        ("Id", summary.id),
+        ("Queue", summary.queue or "none: it ran inline"),
+        ("Dispatched", local_time(summary.dispatched_at)),
+        ("From", view.origin),
+        ("Caused by", f"{view.parent.id} {view.parent.type}" if view.parent else summary.parent_id),
+    ]
+    for event in view.events:
+        if event.kind.startswith("operator_"):
+            action = event.kind.removeprefix("operator_").capitalize()
+            facts.append((action, f"{local_time(event.at)} by {event.detail['actor']}"))
+    grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for name, value in facts:
+        if value:
+            grid.add_row(name, text(value))
+    return grid
+
+
+class _Bar:
+    """A stretch of the whole, to scale. The shortest still gets a mark."""
+
+    def __init__(self, start: float, end: float, glyph: str, colour: str) -> None:
+        self._start, self._end, self._glyph, self._colour = start, end, glyph, colour
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        width = options.max_width
+        first = min(width - 1, round(self._start * width))
+        cells = min(width, round(self._end * width)) - first
+        yield Text(" " * first + (self._glyph * cells or "▏"), self._colour)
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement(8, _BAR_WIDTH)
+
+
+def _timeline(view: MessageView) -> Table:
+    # Days spent dead would squeeze the attempts into one cell, so they are left off the scale.
+    scaled = [segment for segment in view.timeline if not (segment.kind == "dead" and segment.open)]
+    origin = view.timeline[0].start
+    length = sum(segment.duration for segment in scaled) or 1.0
+    attempts = {attempt.number: attempt for attempt in view.attempts}
+    grid = Table.grid(
+        Column(no_wrap=True), Column(justify="right", no_wrap=True), Column(), Column(), padding=(0, 2)
+    )
+    for segment in view.timeline:
+        colour = _COLOUR_OF[segment.outcome or segment.kind]
+        start, end = (min(1.0, (at - origin) / length) for at in (segment.start, segment.end))
+        grid.add_row(
+            line(segment.label, "bold" if segment.attempt else ""),
+            format_duration(segment.duration),
+            _Bar(start, end, "█" if segment.attempt else "░", colour),
+            _remark(segment, attempts.get(segment.attempt or 0), colour),
+        )
+    return grid
+
+
+def _remark(segment: Segment, attempt: AttemptTrace | None, colour: str) -> Text:
+    if attempt is None:
+        return line("so far" if segment.open else "", "dim")
+    where = line(f"on {attempt.worker}" if attempt.worker else "inline", "dim")
+    return Text.assemble(line(attempt.outcome, colour), " ", where, no_wrap=True)
+
+
+def _errors(attempt: AttemptTrace, full: bool, *, traceback: bool) -> Group:
+    return Group(*(part for failure in attempt.failures for part in _failure(failure, full, traceback)))
+
+
+def _failure(failure: Failure, full: bool, traceback: bool, lead: str = "") -> Iterator[RenderableType]:
+    yield Text.assemble(
+        line(lead, "dim"), lead and " ", line(failure.type, "bold red"), ": ", text(failure.message)
+    )
+    if not traceback:
+        return
+    if failure.handler:
+        yield text(f"in handler {failure.handler}", "dim")
+    own = [frame for frame in failure.frames if frame.in_app]
+    frames = failure.frames if full or not own else own
+    for frame in frames:
+        yield _indented(_frame(frame))
+    if hidden := len(failure.frames) - len(frames):
+        yield _indented(text(f"{hidden} more in libraries: add --full", "dim"))
+    for member in failure.members:
+        yield _indented(Group(*_failure(member, full, traceback)))
+    if failure.cause:
+        yield from _failure(failure.cause, full, traceback, "Caused by")
+
+
+def _frame(frame: Frame) -> Group:
+    rows = [Text.assemble(text(f"{frame.file}:{frame.line}", "cyan"), " in ", text(frame.function))]
+    for number, source in enumerate(frame.source, frame.source_start):
+        marker, style = ("›", "") if number == frame.line else (" ", "dim")
+        rows.append(text(f"{marker} {number:>4}  {source}", style))
+    return Group(*rows)
+
+
+def _json(data: object) -> Text:
+    return JSONHighlighter()(text(msgspec.json.format(msgspec.json.encode(data), indent=2).decode()))
