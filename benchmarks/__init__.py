@@ -1,0 +1,1 @@
+"""Buslens beside its peers. docs/performance.md gives the method."""

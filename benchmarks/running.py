@@ -1,0 +1,40 @@
+"""Runs each trial in a new process and an empty folder."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from .comparisons import Comparison
+
+ROOT = Path(__file__).parent.parent
+
+
+def run_trial(python: str, trial: str, count: int, folder: Path) -> float:
+    # A bus URL in the environment would point a trial at someone's real queues.
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("BUSLENS_", "OTEL_"))}
+    with tempfile.TemporaryDirectory(prefix="trial-", dir=folder) as scratch:
+        done = subprocess.run(
+            [python, "-m", "benchmarks.trials", trial, str(count)],
+            cwd=scratch,
+            env=env | {"PYTHONPATH": str(ROOT)},
+            capture_output=True,
+            text=True,
+        )
+    if done.returncode:
+        raise click.ClickException(f"The trial {trial} failed.\n{done.stderr.strip()}")
+    return float(done.stdout)
+
+
+def measure(comparison: Comparison, peers: str, folder: Path, quick: bool) -> list[float]:
+    """The median for Buslens, and then for the peer if there is one. They take turns, to share any noise."""
+    sides = [(sys.executable, comparison.trial)]
+    if comparison.peer:
+        sides.append((peers, comparison.peer.trial))
+    count, rounds = (max(comparison.count // 5, 1), 1) if quick else (comparison.count, 3)
+    figures = [[run_trial(python, trial, count, folder) for python, trial in sides] for _ in range(rounds)]
+    return [statistics.median(side) for side in zip(*figures, strict=True)]
