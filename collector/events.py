@@ -1,6 +1,5 @@
 """Events as they are stored: each stands alone, and knows its place in its message's story."""
 
-from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 from msgspec import Struct
@@ -104,15 +103,12 @@ OperatorEvent = OperatorRetried | OperatorRemoved | OperatorRestored
 Event = Dispatched | Sent | Received | Finished | RetryScheduled | DeadLettered | Discarded | OperatorEvent
 
 
-def merged(events: Iterable[Event]) -> list[Event]:
+def merged(events: list[Event]) -> list[Event]:
     """One event for each place, in order. The same events give the same list, however often each comes."""
-    by_place: dict[Place, Event] = {}
-    for event in events:
-        place = event.place()
-        rival = by_place.setdefault(place, event)
-        if rival is not event and _precedence(event) > _precedence(rival):
-            by_place[place] = event
-    return [by_place[place] for place in sorted(by_place)]
+    by_place = {event.place(): event for event in events}
+    if len(by_place) < len(events):
+        by_place = {event.place(): event for event in sorted(events, key=_precedence)}
+    return list(map(by_place.__getitem__, sorted(by_place)))
 
 
 def first_error(failures: tuple[Failure, ...]) -> tuple[str, str] | None:

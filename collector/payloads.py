@@ -1,16 +1,14 @@
 """Payloads as the traces keep them: redacted, then bounded, and always JSON."""
 
-from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 import msgspec
 
 from ..bus.diagnostics.redaction import redact_payload
-from ..bus.diagnostics.snapshot import LARGEST_SNAPSHOT, snapshot
+from ..bus.diagnostics.snapshot import shrunk
 from .story import Payload
 
-LARGEST_PAYLOAD = LARGEST_SNAPSHOT
+LARGEST_PAYLOAD = 32 * 1024
 _LONGEST_PREVIEW = 160
 _LONGEST_PREVIEW_VALUE = 60
 
@@ -26,7 +24,7 @@ def kept_payload(body: bytes, marked: tuple[str, ...]) -> Payload:
         data = json.decode(errors="replace")
         json = _encode(data)
     if truncated := len(json) > LARGEST_PAYLOAD:
-        json = snapshot(data)
+        json = shrunk(json, LARGEST_PAYLOAD)
         data = _decode(json)
     return Payload(json.decode(), data, len(body), truncated)
 
@@ -39,28 +37,31 @@ def payload_data(json: str) -> Any:
         return json
 
 
-def leaves(data: Any) -> Iterator[tuple[str, str]]:
+def leaves(data: Any) -> list[tuple[str, str]]:
     """Each value as text, with its path, such as `.order.id`; outer ones first. Lists add no step."""
-    pending = [("", data)]
-    for path, value in pending:
-        kind = type(value)
-        if kind is str:
-            yield path, value
-        elif kind is int:
-            yield path, str(value)
-        elif kind is dict:
-            pending += [(f"{path}.{key}", item) for key, item in value.items()]
-        elif kind is list:
-            pending += [(path, item) for item in value]
-        else:
-            yield path, _encode(value).decode().removesuffix(".0")
+    found = []
+    containers = [("", data if type(data) is dict else [data])]
+    for outer, container in containers:
+        keyed = type(container) is dict
+        for item in container:
+            path, value = (f"{outer}.{item}", container[item]) if keyed else (outer, item)
+            kind = type(value)
+            if kind is str:
+                found.append((path, value))
+            elif kind is int:
+                found.append((path, str(value)))
+            elif kind is dict or kind is list:
+                containers.append((path, value))
+            else:
+                found.append((path, _encode(value).decode().removesuffix(".0")))
+    return found
 
 
 def preview(data: Any) -> str:
     """The start of a payload, as `podcast_id=1 tenant=acme`."""
     parts = (
         f"{path[1:]}{'=' if path else ''}{_cut(text, _LONGEST_PREVIEW_VALUE)}"
-        for path, text in islice(leaves(data), _LONGEST_PREVIEW // 4)
+        for path, text in leaves(data)[: _LONGEST_PREVIEW // 4]
     )
     return _cut(" ".join(" ".join(parts).split()), _LONGEST_PREVIEW)
 

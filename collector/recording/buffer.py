@@ -2,13 +2,15 @@
 
 import threading
 import time
+from bisect import bisect_left
+from itertools import accumulate
 
 from msgspec import Struct
 
 from .notes import Note
 
 # Notes are weighed in rough bytes, so that one limit bounds both many small notes and a few huge ones.
-_NOTE_WEIGHT = 1000
+_NOTE_WEIGHT = 500
 _FAILURE_WEIGHT = 4000
 # A writer that has spent this many seconds on one batch is stalled, and nobody waits for it any longer.
 _PATIENCE = 1.0
@@ -43,6 +45,7 @@ class Buffer:
         self._notes: list[Note] = []
         self._weight = 0
         self._taken_at: float | None = None
+        self._taken_weight = 0
         self._failing = False
         self._progress = threading.Condition()
         self._taker: int | None = None
@@ -64,20 +67,16 @@ class Buffer:
         """The oldest notes. They stay in the buffer until `remove`, so a failed write loses none."""
         self._taker, self._taken_at = threading.get_ident(), time.monotonic()
         batch = self._notes[: self._limits.hurry // _NOTE_WEIGHT + 1]
-        # More than the notes' fixed share is spent, so there are big bodies among them.
-        if self._weight > 2 * _NOTE_WEIGHT * len(self._notes):
-            room = self._limits.hurry
-            for count, note in enumerate(batch, 1):
-                if (room := room - _weight_of(note)) < 0:
-                    return batch[:count]
-        return batch
+        weights = list(accumulate(map(_weight_of, batch), initial=0))
+        count = min(len(batch), bisect_left(weights, self._limits.hurry))
+        self._taken_weight = weights[count]
+        return batch[:count]
 
     def remove(self, batch: list[Note]) -> None:
-        weight = sum(map(_weight_of, batch))
         with self._progress:
             del self._notes[: len(batch)]
             # Threads that add at once can miscount, so an empty buffer starts from zero.
-            self._weight = self._weight - weight if self._notes else 0
+            self._weight = self._weight - self._taken_weight if self._notes else 0
             self.removed += len(batch)
             self._taken_at, self._failing = None, False
             if self._weight >= self._limits.hurry:

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from ..storage.bulk import as_json, select_one
 from .members import BLOCK_SIZE, MEMBER, MOST_LISTED, is_listed, to_bits, to_stored
-from .terms import Source, facet
+from .terms import Source, facet, of_value
 
 _LAST_CHARACTER = "\U0010ffff"
 _SCRUBBED_AT_ONCE = 5000
@@ -61,36 +61,28 @@ def all_blocks(connection: sqlite3.Connection) -> list[int]:
     )
 
 
-class IndexChanges:
-    """Removals apply before additions."""
+class BlockChanges:
+    """What is to change in one block: the members to list under each source, and to take from it first."""
 
     def __init__(self) -> None:
-        self._added: defaultdict[int, defaultdict[Source, list[str]]] = defaultdict(lambda: defaultdict(list))
-        self._removed: defaultdict[int, defaultdict[Source, list[str]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
-        self._times: defaultdict[int, list[float]] = defaultdict(list)
+        self.added: defaultdict[Source, str] = defaultdict(str)
+        self.removed: defaultdict[Source, str] = defaultdict(str)
+        self.values: defaultdict[tuple[str, str], str] = defaultdict(str)
+        """Members by payload path and value."""
+        self.dispatch_times: list[float] = []
 
-    def place(self, key: int, dispatched_at: float) -> None:
-        self._times[key // BLOCK_SIZE].append(dispatched_at)
-
-    def add(self, key: int, sources: Iterable[Source]) -> None:
-        added, member = self._added[key // BLOCK_SIZE], MEMBER[key % BLOCK_SIZE]
-        for source in sources:
-            added[source].append(member)
-
-    def remove(self, key: int, source: Source) -> None:
-        self._removed[key // BLOCK_SIZE][source].append(MEMBER[key % BLOCK_SIZE])
-
-    def store(self, connection: sqlite3.Connection) -> None:
-        for block, times in self._times.items():
+    def store(self, connection: sqlite3.Connection, block: int) -> None:
+        if self.dispatch_times:
             connection.execute(
                 """INSERT INTO search_blocks (block, earliest, latest) VALUES (?, ?, ?) ON CONFLICT DO UPDATE
                 SET earliest = min(earliest, excluded.earliest), latest = max(latest, excluded.latest)""",
-                (block, min(times), max(times)),
+                (block, min(self.dispatch_times), max(self.dispatch_times)),
             )
-        for block, sources in self._added.items():
-            _change_block(connection, block, _by_term(sources), _by_term(self._removed[block]))
+        added = _by_term(self.added)
+        for (path, text), members in self.values.items():
+            for term in of_value(path, text):
+                added[term] += members
+        _change_block(connection, block, added, _by_term(self.removed))
 
 
 def forget(connection: sqlite3.Connection, block: int, keys: Sequence[int]) -> None:
@@ -135,12 +127,11 @@ def scrub(connection: sqlite3.Connection, block: int, after: str) -> str | None:
     return None
 
 
-def _by_term(sources: dict[Source, list[str]]) -> dict[str, str]:
-    members_by_term: dict[str, str] = {}
-    for source, listed in sources.items():
-        members = "".join(listed)
-        for term in source[0](*source[1:]):
-            members_by_term[term] = members_by_term.get(term, "") + members
+def _by_term(sources: dict[Source, str]) -> defaultdict[str, str]:
+    members_by_term: defaultdict[str, str] = defaultdict(str)
+    for (terms_of, *arguments), members in sources.items():
+        for term in terms_of(*arguments):
+            members_by_term[term] += members
     return members_by_term
 
 
@@ -150,7 +141,9 @@ def _change_block(
     sql = """
         SELECT json_group_object(term, members) FROM json_each(?2) AS wanted
         CROSS JOIN search_terms ON block = ?1 AND term = wanted.value"""
-    stored = _decode_members(select_one(connection, sql, block, as_json(list(added | removed))))
+    stored = _decode_members(
+        select_one(connection, sql, block, as_json([*added, *(removed.keys() - added.keys())]))
+    )
     # Terms that come from the same source have the same members.
     bits_of = cache(to_bits)
     crowded = [term for term, members in added.items() if len(members) > MOST_LISTED]

@@ -1,8 +1,9 @@
 """Merges a batch of stories into the traces, in one transaction: rows, search terms and rollups together."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Collection
-from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -13,18 +14,20 @@ from ...bus.diagnostics.failure import Failure
 from ..events import Event, Finished, Received, merged
 from ..payloads import leaves, preview
 from ..search import terms
-from ..search.index import IndexChanges
+from ..search.index import BlockChanges
+from ..search.members import BLOCK_SIZE, MEMBER
 from ..state import Standing, derive
-from ..story import Facts, Payload, Story
+from ..story import Facts, Story
 from .bulk import as_json, insert_rows, overwrite, select_one
 from .counters import advance
-from .failures import store_failures
+from .failures import store_failures, trim_failures
 from .rollups import RollupChanges
 
 # A message that is put off for days keeps its first attempt and this many of its latest.
 KEPT_ATTEMPTS = 100
 _LONGEST_BODY_READ_FOR_A_LIST = 512
 _LARGEST_STAMPS = 32 * 1024
+_NAME_OF_HANDLER = itemgetter(0)
 
 _COLUMNS = (
     *("key", "id", *Facts.__struct_fields__, *Standing.__struct_fields__),
@@ -75,7 +78,8 @@ class Batch:
         self._messages: list[tuple[Any, ...]] = []
         self._payloads: list[tuple[Any, ...]] = []
         self._failures: list[tuple[int, int, tuple[Failure, ...]]] = []
-        self._index = IndexChanges()
+        self._trimmed: list[tuple[int, int]] = []
+        self._blocks: defaultdict[int, BlockChanges] = defaultdict(BlockChanges)
         self._rollups = RollupChanges()
         self.running: dict[str, str] = {}
         """Once stored: the producer of each message in the batch that has begun and not finished."""
@@ -99,7 +103,9 @@ class Batch:
         insert_rows(connection, "messages", _COLUMNS, self._messages, _OVERWRITE)
         insert_rows(connection, "payloads", _PAYLOAD_COLUMNS, self._payloads, _MERGE_PAYLOAD)
         store_failures(connection, self._failures)
-        self._index.store(connection)
+        trim_failures(connection, self._trimmed)
+        for block, changes in self._blocks.items():
+            changes.store(connection, block)
         self._rollups.store(connection)
 
     def _merge(self, story: Story, key: int, old: _Stored | None, commit: int, now: float) -> None:
@@ -110,7 +116,8 @@ class Batch:
             facts, events = old.facts.joined(story.facts), merged(old.events + story.events)
             heard_at, size = old.heard_at, old.payload_size
             self._rollups.replace(old.facts, old.events, facts, events)
-            self._index.remove(key, _standing_source(old.facts, old.state, old.attempts, old.duration))
+            if size is not None:
+                story = Story(story.id, facts, story.events, None, story.origin, story.stamps, story.failures)
         if story.id in self._alive:
             heard_at = now
         standing = derive(events, now, heard_at)
@@ -118,44 +125,51 @@ class Batch:
             self.running[story.id] = events[-1].producer
         if standing.attempts > KEPT_ATTEMPTS:
             events = [e for e in events if not 1 < e.attempt <= standing.attempts - KEPT_ATTEMPTS]
-        payload = story.payload if size is None else None
-        if payload is not None:
-            size = payload.size
+            self._trimmed.append((key, standing.attempts - KEPT_ATTEMPTS))
+        if story.payload is not None:
+            size = story.payload.size
         self._messages.append(
             (key, story.id, *astuple(facts), *astuple(standing), heard_at, size, commit, as_json(events))
         )
-        if payload is not None or story.stamps:
-            self._payloads.append(_payload_row(key, story, payload))
-        sources = [_standing_source(facts, standing.state, standing.attempts, standing.duration)]
-        if old is None or facts is not old.facts:
-            self._index.place(key, facts.dispatched_at)
-            if facts.flow_id or facts.request_id or facts.trace_id:
-                sources.append((terms.of_links, facts.flow_id, facts.request_id, facts.trace_id))
-        if payload is not None:
-            sources += [(terms.of_value, *leaf) for leaf in islice(leaves(payload.data), terms.MOST_VALUES)]
-        for event in story.events:
-            if type(event) is Received:
-                sources.append((terms.of_run, event.worker))
-            elif type(event) is Finished:
-                sources.append((terms.of_run, event.worker, *[timing[0] for timing in event.handlers]))
+        if story.payload is not None or story.stamps:
+            self._payloads.append(_payload_row(key, story))
         for attempt, failures in story.failures:
-            sources += [(terms.of_error, *error) for error in terms.errors_in(failures)]
-            # The errors of endless deferrals would be endless too.
-            if attempt <= KEPT_ATTEMPTS or standing.state != "retrying":
-                self._failures.append((key, attempt, failures))
-        self._index.add(key, sources)
+            self._failures.append((key, attempt, failures))
+        self._index(story, key, old, facts, standing)
+
+    def _index(self, story: Story, key: int, old: _Stored | None, facts: Facts, standing: Standing) -> None:
+        changes, member = self._blocks[key // BLOCK_SIZE], MEMBER[key % BLOCK_SIZE]
+        added = changes.added
+        added[_standing_source(facts, standing)] += member
+        if old is not None:
+            changes.removed[_standing_source(old.facts, old)] += member
+        if old is None or facts is not old.facts:
+            changes.dispatch_times.append(facts.dispatched_at)
+            if facts.flow_id or facts.request_id or facts.trace_id:
+                added[terms.of_links, facts.flow_id, facts.request_id, facts.trace_id] += member
+        if story.payload is not None:
+            for leaf in leaves(story.payload.data)[: terms.MOST_VALUES]:
+                changes.values[leaf] += member
+        for event in story.events:
+            if type(event) is Finished:
+                added[terms.of_run, event.worker, *map(_NAME_OF_HANDLER, event.handlers)] += member
+            elif type(event) is Received:
+                added[terms.of_run, event.worker] += member
+        for _, failures in story.failures:
+            for error in terms.errors_in(failures):
+                added[terms.of_error, *error] += member
 
 
-def _standing_source(facts: Facts, state: str, attempts: int, duration: float | None) -> terms.Source:
-    band = None if duration is None else terms.duration_band(duration)
-    return terms.of_standing, facts.type, facts.queue, state, attempts, band
+def _standing_source(facts: Facts, standing: Standing | _Stored) -> terms.Source:
+    band = None if standing.duration is None else terms.duration_band(standing.duration)
+    return terms.of_standing, facts.type, facts.queue, standing.state, standing.attempts, band
 
 
-def _payload_row(key: int, story: Story, payload: Payload | None) -> tuple[Any, ...]:
+def _payload_row(key: int, story: Story) -> tuple[Any, ...]:
     stamps = as_json(story.stamps) if story.stamps else None
     if stamps and len(stamps) > _LARGEST_STAMPS:
         stamps = as_json([(stamp.type, "(too large to keep)") for stamp in story.stamps[:100]])
-    if payload is None:
+    if (payload := story.payload) is None:
         return key, None, None, story.origin, None, stamps
     shown = preview(payload.data) if len(payload.json) > _LONGEST_BODY_READ_FOR_A_LIST else None
     return key, shown, int(payload.truncated), story.origin, payload.json, stamps

@@ -16,7 +16,7 @@ from .bulk import as_json, insert_rows, overwrite, select_one
 DAY = 86400
 # Seconds in a bucket, and for how long buckets of that width are kept. Each width divides the next.
 KEPT_FOR = {10: 2 * 3600, 60: 12 * 3600, 600: 3 * DAY, 3600: 15 * DAY, 6 * 3600: 45 * DAY, DAY: 100 * DAY}
-FINEST = min(KEPT_FOR)
+FINEST, *_COARSER = KEPT_FOR
 MOST_LABELS_A_DAY = 200
 
 Label = tuple[str, str]
@@ -111,9 +111,11 @@ class RollupChanges:
             if len(labels) < MOST_LABELS_A_DAY:
                 labels.add(label)
             sums = Sums(Counter(samples.outcomes), histogram(samples.waits), histogram(samples.runs))
-            for width in KEPT_FOR:
-                for counted_as in (ALL, label if label in labels else OTHER):
-                    changes[width, start - start % width, *counted_as].add(sums, sign)
+            changes[FINEST, start, *(label if label in labels else OTHER)].add(sums, sign)
+            changes[FINEST, start, *ALL].add(sums, sign)
+        for (_, start, name, queue), sums in list(changes.items()):
+            for width in _COARSER:
+                changes[width, start - start % width, name, queue].add(sums)
         return changes
 
 
@@ -130,6 +132,9 @@ def _labels_of(connection: sqlite3.Connection, day: int) -> set[Label]:
 
 
 def _add(total: dict[_T, int], more: Mapping[_T, int], sign: int) -> None:
+    if not total and sign == 1:
+        total.update(more)
+        return
     for key, count in more.items():
         if result := total.get(key, 0) + sign * count:
             total[key] = result
