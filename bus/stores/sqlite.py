@@ -2,25 +2,22 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from pathlib import Path
 from sqlite3 import Connection
 from threading import Event
 
-from ..messages.ids import new_id
 from ..sqlite_file import SqliteFile
 from .contract import MAIN_LANE, Count, Group, Record, Row, RowState
 from .sqlite_changes import LIVE, apply, json_list
+from .sqlite_claims import claim_rows
 from .sqlite_counts import count_rows
 from .sqlite_parts import parts
 from .sqlite_schema import prepare
 
-CLAIM_BYTES = 16 * 1024 * 1024
 POLL_INTERVAL = 0.005
 # Borrowing a connection costs as much as a look, but a fork must wait until it is returned.
 _LOOKS_PER_READER = 8
 
-_COUNTERS = "attempts, failures, crashes, deferrals, deaths, revision"
 _ANY_DUE = """
     SELECT EXISTS (
         SELECT 1 FROM json_each(?) AS wanted CROSS JOIN messages
@@ -45,32 +42,9 @@ class SqliteStore:
         return self._clock()
 
     def claim(self, queue: str, limit: int, owner: str, lease: float, lane: str = MAIN_LANE) -> list[Row]:
-        token = new_id()
-        claimed: list[Row] = []
-        size = 0
         with self._file.write(durable=False) as connection:
             now = self._clock()
-            (part,) = parts(connection, state="ready", queue=queue, lane=lane)
-            query = f"""
-                SELECT id, headers, body, due, position, {_COUNTERS} FROM messages
-                WHERE {part.condition} AND due <= :now ORDER BY due, position LIMIT :limit"""
-            with closing(
-                connection.execute(query, part.values | {"now": now, "limit": max(limit, 0)})
-            ) as due:
-                for id_, headers, body, was_due, *rest in due:
-                    claimed.append(
-                        Row(id_, queue, headers, body, was_due, "leased", lane, token, owner, *rest)
-                    )
-                    size += len(body)
-                    if size > CLAIM_BYTES:
-                        break
-            if claimed:
-                connection.execute(
-                    """UPDATE messages SET state = 'leased', due = ?, token = ?, owner = ?
-                    WHERE position IN (SELECT value FROM json_each(?))""",
-                    (now + lease, token, owner, json_list([row.order for row in claimed])),
-                )
-        return claimed
+            return claim_rows(connection, queue, lane, limit, owner, now, now + lease)
 
     def commit(self, groups: Sequence[Group], *, durable: bool = True) -> set[int]:
         conflicts: set[int] = set()
@@ -124,7 +98,7 @@ class SqliteStore:
                 return []
             query = f"""
                 SELECT messages.id, queue, headers, {"body" if bodies else "NULL"}, due, state, lane, token,
-                    owner, position, {_COUNTERS}
+                    owner, position, attempts, failures, crashes, deferrals, deaths, revision
                 FROM json_each(?) AS wanted CROSS JOIN messages ON position = wanted.value"""
             return [Row(*row) for row in connection.execute(query, (json_list(positions),))]
 

@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from buslens.bus.stores import store_at
@@ -35,6 +37,17 @@ def test_a_row_comes_back_as_it_went_in(store):
     (stored,) = store.rows(ids=[original.id], bodies=True)
     assert replace(stored, order=0) == original
     assert store.rows() == [replace(stored, body=None)]
+
+
+@given(due=st.floats(1, 4e9), headers=st.binary(), body=st.binary(), repeats=st.sampled_from([1, 5000]))
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_a_claim_gives_exact_times_and_bytes(store, clock, due, headers, body, repeats):
+    clock.time = 4e9
+    insert(store, row("é'\"", due=due, headers=headers, body=body * repeats, attempts=1, revision=2))
+    (stored,) = store.rows(bodies=True)
+    (claimed,) = store.claim("q", 1, "w", 30)
+    store.commit([[Delete(claimed.id, claimed.token)]], durable=False)
+    assert claimed == replace(stored, state="leased", owner="w", token=claimed.token)
 
 
 def test_location_names_the_same_store_and_rows_outlive_a_close(store, clock):
