@@ -25,10 +25,12 @@ _BEARER = re.compile(r"\b[Bb]earer[ ]++((?=[A-Za-z]*+[\d._~+/=-][\w.~+/=-]|[A-Za
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----((?:[^-]++|-(?!----))++)")
 
 _NAME = re.compile(
-    r"""(?:(?<![\w%-])|(?<=%3[Ff])|(?<=%26))-{0,2}+(?P<name>[A-Za-z_][\w-]{0,100}+)(?:\]|%5[Dd])?
+    r"""(?:(?<![\w%-])|(?<=%3[Ff])|(?<=%26))(?P<dashes>--)?-?(?P<name>[A-Za-z_][\w-]{0,100}+)(?:\]|%5[Dd])?
     (?:
-        (?P<quote>\\{0,7}+["'])?\]?[ ]{0,8}+(?P<sign>=>|=(?!=)|:(?![:/])|%3[Dd])[ ]{0,8}+
+        (?P<quote>\\{0,7}+["'])?\]?[ ]{0,8}+
+        (?P<sign>:[ ]\w++[ ]=(?=[ ]b?["'])|=>|=(?!=)|:(?![:/])|%3[Dd])[ ]{0,8}+
       | (?P<pair>["'],[ ]?)(?=b?["'])
+      | (?(dashes)[ ](?!-)|>)
     )""",
     re.VERBOSE,
 )
@@ -39,9 +41,11 @@ _SCHEME = r"(?:(?i:bearer|basic|token|digest|negotiate|apikey)[ ]++)?"
 _BARE = re.compile(_SCHEME + r"""(?:[^\s&"',;)}]|[,;)}](?=\w))++""")
 _PERCENT_ENCODED = re.compile(r"""(?:[^\s&"'%]|%(?!26))++""")
 _BRACKETED = re.compile(r"[\[{(][^\]})]*+[\]})]?")
+_ELEMENT_TEXT = re.compile(r"[^<>]++(?=</)")
 _REST_OF_LINE = re.compile(r"[^\r\n]++")
 _PROSE = re.compile(r"(?:[A-Za-z][a-z]*+|\d{3}) [A-Za-z]++(?![\w=:-])|\W++(?!\S)")
 _WHOLE_LINE_HEADERS = ("cookie", "authorization")
+_PAIR_OPENINGS = ("('", '("', "['", '["', "(b'", '(b"')
 _NO_VALUE = frozenset({"None", "null", "True", "true", "False", "false"})
 
 
@@ -74,24 +78,27 @@ def _named_values(text: str, code: bool) -> Iterator[Span]:
 
 
 def _value_of(named: re.Match[str], text: str, code: bool) -> Span | None:
-    name, start = named["name"], named.end()
-    in_query = named["sign"] != ":" and text.endswith(("?", "&", "%3F", "%3f", "%26"), 0, named.start())
+    name, sign, start = named["name"], named["sign"] or "", named.end()
+    in_query = sign != ":" and text.endswith(("?", "&", "%3F", "%3f", "%26"), 0, named.start())
     if not (is_secret_parameter(name) if in_query else is_secret_field(name, name)):
         return None
-    if named["pair"] and not text.endswith(("('", '("', "['", '["', "(b'", '(b"'), 0, named.start()):
+    if named["pair"] and not (named["dashes"] or text.endswith(_PAIR_OPENINGS, 0, named.start())):
         return None
+    if not sign and named[0].endswith(">"):
+        element = _ELEMENT_TEXT.match(text, start)
+        return element.span() if element and text.endswith(("<", ":"), 0, named.start()) else None
     if quoted := _QUOTED.match(text, start):
         return quoted.span(quoted.lastindex or 0)
     if code and not in_query:
         return None
-    if named["sign"].startswith("%"):
+    if sign.startswith("%"):
         value = _PERCENT_ENCODED.match(text, start)
-    elif named["sign"] == ":" and not named["quote"] and name.lower().endswith(_WHOLE_LINE_HEADERS):
+    elif sign == ":" and not named["quote"] and name.lower().endswith(_WHOLE_LINE_HEADERS):
         value = _REST_OF_LINE.match(text, start)
     else:
         value = _BRACKETED.match(text, start) or _BARE.match(text, start)
         # "Could not refresh token: connection refused" is a sentence, not a field.
-        if named["sign"] == ":" and value and " " not in value[0] and _PROSE.match(text, start):
+        if sign == ":" and value and " " not in value[0] and _PROSE.match(text, start):
             return None
     if value is None or value[0] in _NO_VALUE or (value[0].isdigit() and not in_query and "tokens" in name):
         return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -104,7 +105,9 @@ def redact_stamps(
 
 def _secrets_of(envelope: "Envelope") -> Iterator[str]:
     marked = envelope.headers.secrets or marked_paths(type(envelope.message))
-    yield from _secrets_in(plain_json(envelope.message) if envelope.body is None else envelope.body, marked)
+    # A codec's body may not be JSON, and a handler may have changed the message: neither is enough alone.
+    for body in {envelope.body or b"", plain_json(envelope.message)}:
+        yield from _secrets_in(body, marked)
     for stamp in envelope.headers.stamps:
         yield from _secrets_in(plain_json(stamp.fields), stamp.secrets)
 
@@ -138,7 +141,10 @@ class _FieldSearch:
             return data
         if len(data) == 2 and _is_label_of_secret(*data):
             return [data[0], self._hide(data[1])]
-        return [self.masked(item, paths) for item in data]
+        return [
+            self._hide(item) if _is_secret_option(before, item) else self.masked(item, paths)
+            for before, item in pairwise([None, *data])
+        ]
 
     def masked_text(self, text: str) -> str:
         """Only notes the values. `Redactor.data` masks them, along with those that recur."""
@@ -179,6 +185,16 @@ class _FieldSearch:
 def _is_label_of_secret(label: object, value: object) -> bool:
     """As in the header pair `["Authorization", "Bearer ..."]`."""
     return isinstance(label, str) and len(label) <= 64 and " " not in label and is_secret_field(label, value)
+
+
+def _is_secret_option(label: object, value: object) -> bool:
+    """As in the command `["mysql", "--password", "..."]`."""
+    return (
+        isinstance(label, str)
+        and label[:2] == "--"
+        and "=" not in label
+        and _is_label_of_secret(label, value)
+    )
 
 
 def _leaves(data: Any) -> Iterator[str]:

@@ -1,6 +1,8 @@
 import json
 import re
+from base64 import b64encode
 from pathlib import Path
+from random import Random
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -60,6 +62,7 @@ def test_flags_blanks_and_token_amounts_stay_but_other_numbers_do_not():
     [
         ([["Authorization", SECRET], ["Accept", "*/*"]], [["Authorization", MASK], ["Accept", "*/*"]]),
         ([{"name": "X-Api-Key", "value": SECRET}], [{"name": "X-Api-Key", "value": MASK}]),
+        (["mysql", "--password", SECRET, "shows"], ["mysql", "--password", MASK, "shows"]),
         (json.dumps({"a": {"password": SECRET}, "b": 1}), f'{{"a":{{"password":"{MASK}"}},"b":1}}'),
         (f"user=7&password={SECRET}&next=home", f"user=7&password={MASK}&next=home"),
         ({f"https://u:{SECRET}@example.com/": 1}, {f"https://u:{MASK}@example.com/": 1}),
@@ -90,6 +93,10 @@ def test_secrets_in_pairs_strings_and_keys(payload, expected):
         "invalid token: {}",
         "Server=db;Password={} Database=x",
         "run --password={} now",
+        "run --password {} now",
+        "Command '['mysql', '--password', '{}', 'shows']' failed",
+        "<Login><ns:Password>{}</ns:Password><User>app</User></Login>",
+        'API_KEY: str = "{}"',
         "-----BEGIN RSA PRIVATE KEY-----{}-----END RSA PRIVATE KEY-----",
     ],
 )
@@ -114,6 +121,7 @@ def test_a_url_password_as_people_type_it(password):
         "max_tokens=100, input_tokens=20, key=shows/1",
         "expected one of 'password', 'email'",
         "password=None",
+        "usage: login --password --verbose <token> file",
     ],
 )
 def test_innocent_text_is_left_alone(text):
@@ -160,6 +168,23 @@ def test_parts_of_a_header_and_a_respaced_card_number_recur():
         }
     )
     assert redactor.text("abcdefgh 0123abcd99 4242424242424242") == f"{MASK} {MASK} {MASK}"
+
+
+def test_bytes_recur_as_an_error_shows_them():
+    key = b"\x00\xffraw-marker"
+    redactor = redactor_of({"secret": b64encode(key).decode()})
+    assert redactor.text(f"bad {key!r} {key.hex()}") == f"bad b'{MASK}' {MASK}"
+
+
+@pytest.mark.parametrize("length", [19, 20, 21, 40, 4000, 4019, 4020, 4021, 4045, 300_000])
+def test_a_value_of_any_length_is_hidden_exactly(length):
+    secret = Random(1).randbytes(length).hex()[:length]
+    assert Redactor([secret]).text(f"saw {secret} here") == f"saw {MASK} here"
+
+
+def test_a_message_with_a_binary_body_still_gives_up_its_secrets():
+    envelope = Envelope("1", {"pin": "987654"}, Headers("Test", secrets=("pin",)), body=b"\x81\xa3pin")
+    assert Redactor.of(envelope).text("bad 987654") == f"bad {MASK}"
 
 
 def test_a_short_value_recurs_only_as_a_whole_word():
@@ -224,6 +249,8 @@ def test_an_unreadable_body_with_marked_fields_is_masked_whole():
         "token:[",
         "\\",
         "Bearer ",
+        "<token>",
+        "--token ",
         "a_",
         "%26",
         "token: a ",
