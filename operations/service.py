@@ -8,11 +8,13 @@ from ..bus import dead_letters as moves
 from ..bus.errors import Conflict
 from ..collector import Collector, Traces
 from . import dead_letters
-from .inputs import NotFound, check_page_size, clean_id
+from .inputs import InputError, NotFound, check_page_size, clean_id
 from .messages import message_list, message_view
 from .model import BulkOutcome, DeadLetterList, MessageList, MessageView, Selection, Stats
 from .sources import Source, Sources
 from .stats import stats
+
+_RECORDING_DEADLINE = 5.0
 
 
 class Operations:
@@ -58,6 +60,9 @@ class Operations:
         dead = dead_letters.select_all(self.bus.store)
         if not query.strip():
             return dead
+        # Search passes over punctuation, so such a query would choose every dead letter.
+        if not any(map(str.isalnum, query)):
+            raise InputError(f"The query {query[:60]!r} has no word or field to search for.")
         self.attach()
         self.collector.catch_up()
         return dead_letters.narrow(dead, self.traces, query)
@@ -102,10 +107,10 @@ class Operations:
 
     @contextmanager
     def _recorded(self) -> Iterator[None]:
-        """The view that follows an action already shows it."""
+        """The view that follows an action already shows it, unless the traces are stuck."""
         self.attach()
         yield
-        self.collector.flush()
+        self.collector.flush(_RECORDING_DEADLINE)
 
     def _sources(self) -> Sources:
         return Sources(self.bus, self.collector, self.absent)

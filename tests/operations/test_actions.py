@@ -105,3 +105,10 @@ def test_paging_lists_each_dead_letter_once(untraced_shop):
 def test_a_made_up_cursor_is_refused(shop, cursor):
     with pytest.raises(InputError, match="not a cursor"):
         shop.operations.dead_letters(cursor)
+
+
+@pytest.mark.parametrize("query", ['""', "-", "!!!", "\u200b"])
+def test_a_query_with_nothing_to_search_for_does_not_select_everything(shop, query):
+    shop.dead()
+    with pytest.raises(InputError, match="no word or field"):
+        shop.operations.select_dead(query)
