@@ -6,7 +6,7 @@ from contextlib import closing
 
 import click
 
-from .escaping import one_line
+from .escaping import printable
 from .options import absent_files, location_options
 
 
@@ -42,7 +42,7 @@ def dashboard(
             link = f"{url} (sign in with $BUSLENS_TOKEN)" if given else f"{url}?token={token}"
             for name, location in (("store", served.store.location), ("traces", collector.location)):
                 remark = " (new: nothing has written to it yet)" if name in absent else ""
-                click.echo(one_line(f"{name.capitalize():<10} {location}{remark}"))
+                click.echo(printable(f"{name.capitalize():<10} {location}{remark}"))
             click.echo(f"{'Dashboard':<10} {link}")
 
         app = Dashboard(served, collector, auth=token, read_only=read_only, base_path=base_path)

@@ -14,9 +14,10 @@ from ..operations.documents import to_json
 from ..operations.inputs import clean_id
 from ..operations.model import BulkOutcome, DeadLetterList
 from ..operations.sources import require_answer
-from ..operations.wording import counted, short_name
+from ..operations.wording import counted
+from .listing import dead_letter_listing
 from .options import CommandT, json_option, location_options, opened, paging_options
-from .output import ago, error_line, figures, line, note, table, warn, whole, write, write_json
+from .output import note, warn, write, write_json
 from .show import show
 
 
@@ -164,17 +165,6 @@ def _confirm(question: str) -> None:
 
 
 def _write_list(letters: DeadLetterList) -> None:
-    listing = table(whole("Id"), "Type", "Queue", figures("Died"), figures("Tries"), "Error")
-    now = time.time()
-    for letter in letters.items:
-        listing.add_row(
-            line(letter.id, "dim"),
-            line(short_name(letter.type), "bold", 40),
-            line(letter.queue, longest=24),
-            line(ago(letter.died_at, now)),
-            str(letter.attempts),
-            error_line(letter.error_type, letter.error_message or letter.reason, "red"),
-        )
-    write(listing)
+    write(dead_letter_listing(letters.items, time.time()))
     if letters.next:
         note(f"{len(letters.items)} of {letters.total:,}. For more, add --cursor {letters.next}")

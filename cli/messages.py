@@ -3,28 +3,12 @@
 import time
 
 import click
-from rich.table import Table
-from rich.text import Text
 
-from ..bus.quantities import format_duration
-from ..collector.model import Summary
 from ..operations.documents import to_json
 from ..operations.sources import require_answer
-from ..operations.wording import short_name
+from .listing import message_listing
 from .options import json_option, location_options, opened, paging_options
-from .output import (
-    ago,
-    error_line,
-    figures,
-    line,
-    note,
-    state_label,
-    table,
-    warn,
-    whole,
-    write,
-    write_json,
-)
+from .output import note, warn, write, write_json
 
 
 # A negated term starts with a dash, so this command has no short options, not even -h.
@@ -60,31 +44,8 @@ def messages(
     if as_json:
         write_json(to_json(found))
     elif found.items:
-        write(summary_table(found.items, time.time()))
+        write(message_listing(found.items, time.time()))
         if found.next:
             note(f"There are more: add --cursor {found.next}")
     else:
         note("No messages match." if query else "No messages are recorded yet.")
-
-
-def summary_table(summaries: list[Summary], now: float) -> Table:
-    listing = table(whole("Id"), whole("State"), "Type", "Queue", figures("Sent"), figures("Ran"), "Detail")
-    for summary in summaries:
-        listing.add_row(
-            line(summary.id, "dim"),
-            state_label(summary.state),
-            line(short_name(summary.type), "bold", 40),
-            line(summary.queue, longest=24) if summary.queue else line("inline", "dim"),
-            line(ago(summary.dispatched_at, now)),
-            line("" if summary.duration is None else format_duration(summary.duration)),
-            _detail(summary),
-        )
-    return listing
-
-
-def _detail(summary: Summary) -> Text:
-    if summary.error_type and summary.state in ("dead", "failed", "retrying"):
-        return error_line(
-            summary.error_type, summary.error_message, "red" if summary.state == "dead" else "yellow"
-        )
-    return line(summary.preview, "dim", 160)

@@ -85,12 +85,6 @@ def dotted_name(name: str, style: str = "bold") -> Text:
     return Text.assemble(line(name.removesuffix(short), "dim"), line(short, style))
 
 
-def error_line(error_type: str | None, message: str | None, style: str) -> Text:
-    return Text.assemble(
-        line(short_name(error_type or ""), style), " ", line(message, longest=160), no_wrap=True
-    )
-
-
 def ago(at: float, now: float) -> str:
     return f"{format_duration(round(now - at))} ago" if now - at >= 1 else "just now"
 
@@ -109,11 +103,6 @@ def table(*columns: Column | str) -> Table:
         header_style="bold",
         border_style="dim",
     )
-
-
-def whole(header: str) -> Column:
-    """A column that is never cut short, since what it holds gets copied."""
-    return Column(header, no_wrap=True)
 
 
 def figures(header: str) -> Column:

@@ -14,7 +14,8 @@ from ..bus.diagnostics.failure import Failure, Frame
 from ..bus.quantities import format_duration, format_size
 from ..collector.model import AttemptTrace
 from ..operations.model import MessageView, Segment
-from .messages import summary_table
+from .escaping import printable
+from .listing import message_listing
 from .output import STATE_LOOKS, dotted_name, line, local_time, state_label, text
 
 _BAR_WIDTH = 48
@@ -53,7 +54,7 @@ def story(view: MessageView, *, full: bool) -> Iterator[RenderableType]:
         title = (
             f"Dispatched by it (the first {len(view.children)})" if view.more_children else "Dispatched by it"
         )
-        yield from _section(title, summary_table(view.children, view.at))
+        yield from _section(title, message_listing(view.children, view.at))
     if view.death is not None or view.restorable:
         action = "restore" if view.restorable else "retry"
         yield ""
@@ -162,7 +163,9 @@ def _frame(frame: Frame) -> Group:
     rows = [Text.assemble(text(f"{frame.file}:{frame.line}", "cyan"), " in ", text(frame.function))]
     for number, source in enumerate(frame.source, frame.source_start):
         marker, style = ("›", "") if number == frame.line else (" ", "dim")
-        rows.append(text(f"{marker} {number:>4}  {source}", style))
+        rows.append(
+            Text(printable(f"{marker} {number:>4}  {source}"), style, no_wrap=True, overflow="ellipsis")
+        )
     return Group(*rows)
 
 

@@ -45,6 +45,8 @@ def test_lists_continue_by_cursor_and_never_cut_an_id(shop, command):
     older, newer = shop.dead(2, note="a long story " * 30)
     first = run(*command, "--limit", "1", env={"COLUMNS": "80"})
     assert newer in first.stdout
+    assert "Charge" in first.stdout
+    assert "ValueError declined a long story" in first.stdout
     assert max(map(len, first.stdout.splitlines())) <= 80
     assert older in run(*command, "--cursor", first.stderr.split()[-1]).stdout
 
