@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ..bus.errors import StoreError
 from ..operations import InputError, NotFound, Operations
 from ..operations.documents import to_json
 from ..operations.inputs import clean_id
@@ -73,7 +74,10 @@ def list_dead_letters(operations: Operations, request: Request, paging: Paging) 
 
 
 def show_stats(operations: Operations, request: Request, _: NoArguments) -> object:
-    return operations.stats()
+    stats = operations.stats()
+    if not stats.states:
+        raise StoreError(" ".join(stats.missing))
+    return stats
 
 
 def retry(operations: Operations, request: Request, seen: SeenDeath) -> object:

@@ -18,10 +18,9 @@ def serve(dashboard: Dashboard, *, host: str, port: int, on_ready: Callable[[str
     config = uvicorn.Config(
         dashboard, log_level="warning", access_log=False, server_header=False, timeout_graceful_shutdown=3
     )
-    with _listen(host, port) as listener:
+    with _listen(host, port) as listener, contextlib.suppress(KeyboardInterrupt):
         on_ready(f"{_origin(listener)}{dashboard.base_path}/")
-        with contextlib.suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run(sockets=[listener])
+        uvicorn.Server(config).run(sockets=[listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:
