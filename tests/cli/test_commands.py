@@ -167,7 +167,7 @@ def test_a_missing_second_source_is_a_warning(shop):
         (["failed", "retry", " "], "empty"),
         (["failed", "remove", "--query", "", "--yes"], "empty"),
         (["stats", "--bus", "mysql://host/db"], "mysql"),
-        (["stats", "--bus", __file__], "test_commands.py"),
+        (["stats", "--bus", "notes.txt"], "notes.txt"),
         (["routes", "nowhere:bus"], "nowhere"),
         (["dashboard", "--port", "70000"], "65535"),
         (["dashboard", "--base-path", "http://host/bus"], "base path"),
@@ -176,6 +176,7 @@ def test_a_missing_second_source_is_a_warning(shop):
     ],
 )
 def test_an_error_is_one_line(shop, command, cause):
+    Path("notes.txt").write_text("This is not a database.\n" * 100)
     shop.dispatch(Ship(1))
     assert cause in error_of(*command)
 
