@@ -7,12 +7,13 @@ const INTERVALS_AFTER_ACTION = [400, 600, 1000];
 const banner = document.getElementById("connection");
 const app = () => document.getElementById("app");
 let timer;
+let latest = 0;
 let soon = [];
 
-function show(label, state) {
+function show(label, state, tip = "") {
   const liveness = document.getElementById("liveness");
   liveness.textContent = label;
-  liveness.dataset.state = state;
+  Object.assign(liveness.dataset, { state, tip });
 }
 
 function showProblem(text) {
@@ -31,6 +32,7 @@ async function refresh({ afterAction = false } = {}) {
   clearTimeout(timer);
   // A page that reports bad input has nothing to follow.
   if (document.hidden || app().dataset.status === "400") return;
+  const turn = ++latest;
   await htmx.ajax("GET", location.pathname + location.search, {
     source: banner,
     target: "#app",
@@ -38,8 +40,8 @@ async function refresh({ afterAction = false } = {}) {
     swap: "outerMorph",
     afterAction,
   });
-  clearTimeout(timer);
-  timer = setTimeout(refresh, soon.shift() ?? INTERVAL);
+  // A request that was replaced leaves the timing to its successor.
+  if (turn === latest) timer = setTimeout(refresh, soon.shift() ?? INTERVAL);
 }
 
 banner.addEventListener("htmx:after:request", (event) => {
@@ -57,7 +59,7 @@ banner.addEventListener("htmx:error", () => {
 });
 
 banner.addEventListener("htmx:after:swap", ({ detail: { ctx } }) => {
-  if (ctx.rowsHeld) show("Holding rows", "held");
+  if (ctx.rowsHeld) show("Holding rows", "held", "New rows wait while you point at, select or scroll the list.");
   else show("Live", "live");
 });
 

@@ -3,6 +3,7 @@
 const POINTER_REST = 15000;
 
 const boxes = () => [...document.querySelectorAll("[data-select]")];
+const lists = () => [...document.querySelectorAll("[data-list]")];
 let pointerMovedAt = -Infinity;
 let focusedIndex = -1;
 
@@ -55,13 +56,22 @@ function hold(list, incoming) {
   incoming.querySelector("[data-pager]").replaceWith(list.querySelector("[data-pager]").cloneNode(true));
 }
 
+// A page may answer with just these rows, so that those which have left it stay true.
+document.addEventListener("htmx:config:request", ({ detail: { ctx } }) => {
+  if (ctx.select !== "#app" || ctx.afterAction) return;
+  const rows = lists().filter(inUse).flatMap((list) => [...list.querySelectorAll("[data-row]")]);
+  const keys = rows.map((row) => row.dataset.row).filter(Boolean);
+  ctx.rowsHeld = keys.length > 0;
+  if (ctx.rowsHeld) ctx.request.headers["Buslens-Held-Rows"] = keys.join(",");
+});
+
 document.addEventListener("htmx:before:swap", ({ detail: { ctx, tasks } }) => {
   if (ctx.select !== "#app") return;
   focusedIndex = [...document.querySelectorAll("tr[data-row]")].findIndex((row) => row.querySelector(":focus-visible"));
   if (ctx.afterAction) return;
-  for (const list of document.querySelectorAll("[data-list]")) {
+  for (const list of lists()) {
     const incoming = tasks[0].fragment.getElementById(list.id);
-    if (incoming && inUse(list)) {
+    if (incoming && (ctx.rowsHeld || inUse(list))) {
       hold(list, incoming);
       ctx.rowsHeld = true;
     }

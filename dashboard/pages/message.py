@@ -21,8 +21,9 @@ def message(request: Request) -> Response:
         "pages/message.html",
         missing=view.missing,
         view=view,
-        timeline=timeline.draw(view.timeline, view.attempts),
+        timeline=timeline.draw(view.timeline, view.attempts, view.events),
         failed_attempts=[attempt for attempt in reversed(view.attempts) if attempt.failures],
+        state_of=timeline.STATE_OF,
         tracebacks_shown=TRACEBACKS_SHOWN,
     )
 

@@ -21,11 +21,14 @@ def messages(request: Request) -> Response:
     query, state, cursor = (request.query_params.get(name, "").strip() for name in ("q", "state", "cursor"))
     if state and state not in STATES:
         raise HTTPException(400, f"{state!r} is not a state. The states are {', '.join(STATES)}.")
+    # While rows.js holds the list still, it asks for the rows on screen, which may have left this page.
+    if held := request.headers.get("Buslens-Held-Rows"):
+        search, start = f"id:{held}", None
+    else:
+        search, start = f"state:{state} {query}" if state else query, cursor
     problem = None
     try:
-        found = request.state.operations.messages(
-            f"state:{state} {query}" if state else query, cursor or None, PAGE_SIZE
-        )
+        found = request.state.operations.messages(search, start, PAGE_SIZE)
     except QueryError as error:
         found, problem = MessageList(items=[], next=None), str(error)
     if (pasted := clean_id(query)) in (item.id for item in found.items):

@@ -26,8 +26,8 @@ templates = Environment(
 templates.filters.update(
     compact_count=wording.compact_count,
     counted=counted,
-    dedented=source_code.dedented,
     duration=wording.duration,
+    excerpt=source_code.excerpt,
     iso_time=wording.iso_time,
     module_of=wording.module_of,
     python=source_code.python,
@@ -68,6 +68,8 @@ def toast(
     undo: tuple[str, dict[str, str]] | None = None,
 ) -> Response:
     """The answer to an action. `link` is a label and a URL; `undo` is a path and the values to post to it."""
+    if link and request.headers.get("HX-Current-URL", "").endswith(link[1]):
+        link = None
     response = _html(request, "toast.html", status, text=text, tone=tone, link=link, undo=undo)
     response.headers.update({"HX-Retarget": "#toasts", "HX-Reswap": "beforeend"})
     return response

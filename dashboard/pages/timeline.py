@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
 
-from ...collector.model import AttemptTrace, HandlerTrace, Outcome, State
+from ...collector.model import AttemptTrace, EventTrace, HandlerTrace, Outcome, State
 from ...operations.model import Segment, SegmentKind
 from .time_scale import Placed, Span, Tick, place, ticks
 
 FIRST_ROWS = 10
 LAST_ROWS = 40
 
-_STATE_OF: dict[SegmentKind | Outcome, State] = {
+STATE_OF: dict[SegmentKind | Outcome, State] = {
     "delayed": "delayed",
     "queued": "queued",
     "backing_off": "retrying",
@@ -30,7 +30,7 @@ class Piece(Placed):
     @property
     def state(self) -> State:
         """The state whose colour and icon it takes."""
-        return _STATE_OF[self.segment.outcome or self.segment.kind]
+        return STATE_OF[self.segment.outcome or self.segment.kind]
 
 
 @dataclass
@@ -40,12 +40,21 @@ class Row:
     attempt: AttemptTrace | None = None
     handlers: list[tuple[HandlerTrace, Span]] = field(default_factory=list)
     opened: bool = False
+    retried_by: str | None = None
+    """The operator who ended this wait."""
     omitted_before: int = 0
     """Attempts left out between this row and the one above."""
 
     @property
     def duration(self) -> float:
         return sum(piece.segment.duration for piece in self.pieces)
+
+    @property
+    def named(self) -> list[Piece]:
+        """The pieces that its label names. A wait too brief to see is not worth a word."""
+        return [piece for piece in self.pieces if piece.segment.open or piece.span.width >= 1] or self.pieces[
+            :1
+        ]
 
 
 @dataclass(frozen=True)
@@ -62,9 +71,16 @@ class Timeline:
     totals: list[Total]
 
 
-def draw(segments: Sequence[Segment], attempts: Sequence[AttemptTrace]) -> Timeline:
+def draw(
+    segments: Sequence[Segment], attempts: Sequence[AttemptTrace], events: Sequence[EventTrace]
+) -> Timeline:
     pieces = [Piece(each.segment, each.span, each.folded) for each in place(segments)]
     rows = list(_rows(pieces, {attempt.number: attempt for attempt in attempts}))
+    actors = {
+        event.attempt: event.detail.get("actor") for event in events if event.kind == "operator_retried"
+    }
+    for before, row in pairwise(rows):
+        row.retried_by = actors.get(before.attempt.number) if before.attempt else None
     if latest := next((row for row in reversed(rows) if row.attempt), None):
         latest.opened = True
     if omitted := sum(1 for row in rows[FIRST_ROWS:-LAST_ROWS] if row.attempt):

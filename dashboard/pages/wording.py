@@ -24,8 +24,8 @@ def relative_time(at: float, now: float) -> str:
     distance = abs(now - at)
     if distance < 1:
         return "just now" if at <= now else "now"
-    length = next(f"{int(distance // size)} {unit}" for unit, size in _UNITS if distance >= size)
-    return f"{length} ago" if at < now else f"in {length}"
+    unit, size = next((unit, size) for unit, size in _UNITS if distance >= size)
+    return f"{int(distance // size)} {unit} ago" if at < now else f"in {round(distance / size)} {unit}"
 
 
 def iso_time(at: float) -> str:

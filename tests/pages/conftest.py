@@ -1,0 +1,3 @@
+from support.depot import depot
+
+__all__ = ["depot"]
