@@ -8,8 +8,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
 from ..bus import signals
 from ..bus.errors import ConfigurationError
 from ..bus.quantities import Duration, format_size, parse_size, seconds
@@ -30,13 +28,16 @@ _EXIT_DEADLINE = 5.0
 _SMALLEST_SIZE = 1024 * 1024
 
 
-class _Threads(Struct):
+class _Threads:
     """What belongs to one process. A forked child makes its own, and leaves its parent's notes alone."""
 
-    writer: Writer
-    duties: Duties
+    def __init__(self, writer: Writer, duties: Duties) -> None:
+        self.writer = writer
+        self.duties = duties
+        # Runs once, at the latest on exit. Unlike atexit, that includes the exit of a multiprocessing child.
+        self.stop = multiprocessing.util.Finalize(None, self._stop, exitpriority=-100)
 
-    def stop(self) -> None:
+    def _stop(self) -> None:
         self.writer.stop(_EXIT_DEADLINE)
         self.duties.stop(1.0)
 
@@ -125,8 +126,6 @@ class Collector:
             # Of threads that race to here, one wins.
             if self._threads.setdefault(pid, threads) is threads:
                 threads.writer.start()
-                # Unlike atexit, this also runs in a multiprocessing child.
-                multiprocessing.util.Finalize(None, threads.stop, exitpriority=-100)
         return self._threads[pid]
 
     def _now(self) -> float:

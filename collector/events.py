@@ -5,6 +5,8 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 from ..bus.diagnostics.failure import Failure
+from ..bus.errors import WorkerLost
+from ..bus.messages.naming import stable_name
 
 # An event that was read back from the store has no producer, and gives way to the original.
 RECOVERED = ""
@@ -109,6 +111,11 @@ def merged(events: list[Event]) -> list[Event]:
     if len(by_place) < len(events):
         by_place = {event.place(): event for event in sorted(events, key=_precedence)}
     return list(map(by_place.__getitem__, sorted(by_place)))
+
+
+def ending_of(failures: tuple[Failure, ...]) -> Ending:
+    """How an attempt ended that neither succeeded nor was put off."""
+    return "lost" if failures and failures[0].type == stable_name(WorkerLost) else "failed"
 
 
 def first_error(failures: tuple[Failure, ...]) -> tuple[str, str] | None:

@@ -9,18 +9,17 @@ from ...bus import journal
 from ...bus.diagnostics.redaction import Redactor
 from ...bus.messages.headers import Headers, decode_headers
 from ...bus.stores.contract import Drop, Record, Row, Store
-from ..events import RECOVERED, DeadLettered, Event, Finished, first_error
+from ..events import RECOVERED, DeadLettered, Event, Finished, ending_of, first_error
 from ..recording.notes import Note, stories_of
 from ..storage.bulk import as_json
 from ..storage.counters import read_counter, set_counter
 from ..storage.ingest import Batch
 from .lease import Lease
+from .retention import is_crowded
 
 _RECORDS_AT_ONCE = 20
 _ROWS_AT_ONCE = 500
 _BODIES_AT_ONCE = 50
-# A death can commit late, behind the point already reached, so now and then all are checked again.
-_RECHECK_EVERY = 900.0
 
 
 class _Progress(Struct):
@@ -38,13 +37,18 @@ def replay_journal(lease: Lease, store: Store, grace: float) -> None:
         store.commit([[Drop(record.space, record.key, record.version)] for record in records], durable=False)
 
 
-def index_dead_letters(lease: Lease, store: Store, grace: float) -> None:
-    """Record the deaths that the traces lack. Progress is kept in the traces, and so is deleted with them."""
+def index_dead_letters(lease: Lease, store: Store, grace: float, recheck_after: float) -> None:
+    """Record the deaths that the traces lack. Progress is kept in the traces, and so is deleted with them.
+
+    A death can commit late, behind the point already reached, so it starts over every `recheck_after` s.
+    """
+    if is_crowded(lease):
+        return
     name = f"dead_letters {store_name(store)}"
     with lease.file.read() as connection:
         saved = read_counter(connection, name)
     progress = msgspec.json.decode(saved, type=_Progress) if saved else None
-    if progress is None or abs(lease.clock() - progress.began_at) > _RECHECK_EVERY:
+    if progress is None or abs(lease.clock() - progress.began_at) >= recheck_after:
         progress = _Progress(lease.clock())
     died_by = store.now() - grace
     while rows := store.rows(state="dead", due_by=died_by, after=progress.after, limit=_ROWS_AT_ONCE):
@@ -94,7 +98,7 @@ def _death_note(row: Row) -> Note:
     events: list[Event] = [
         Finished(
             *(attempt.started_at + attempt.duration, attempt.number, RECOVERED, 0),
-            *("failed", attempt.worker, attempt.started_at, attempt.duration),
+            *(ending_of(attempt.failures), attempt.worker, attempt.started_at, attempt.duration),
             error=first_error(attempt.failures),
         )
         for attempt in headers.history

@@ -22,6 +22,7 @@ _BYTES_AT_ONCE = 1024 * 1024
 _AGE_CHECK_EVERY = 600.0
 # Pruning goes a little below the cap, so that it is not needed again at once.
 _PRUNED_TO = 0.9
+_FEW_BLOCKS = 20
 _CROWDED_FOR = 3600.0
 
 
@@ -113,8 +114,8 @@ def _delete_tier(lease: Lease, tier: _Tier, before: float, down_to: float) -> bo
     for block in filter(members.get, blocks):
         while not _is_within(lease, down_to) and _delete_some(lease, block, tier, before):
             deleted = True
-            if down_to and _is_within(lease, down_to / _PRUNED_TO):
-                # Close to the goal, what the index frees may be enough.
+            # Where one block is much of the file, what its index frees may already be enough.
+            if len(blocks) < _FEW_BLOCKS:
                 _scrub(lease, block)
         _scrub(lease, block)
         if _is_within(lease, down_to):

@@ -10,11 +10,14 @@ from ..trouble import Trouble
 from .lapses import settle_lapses
 from .lease import Interrupted, Lease
 from .recovery import index_dead_letters, replay_journal, store_name
-from .retention import is_crowded, prune
+from .retention import prune
 
 _EVERY = 1.0
 # A live worker records its own outcomes well within this many seconds.
 _GRACE = 2.0
+_RECHECK_AFTER = 900.0
+
+Duty = Callable[[Lease], None]
 
 
 class Duties:
@@ -46,14 +49,14 @@ class Duties:
 
     def catch_up(self) -> None:
         """Do every duty now, on this thread, after any other process that is doing it."""
-        for name, duty in self._duties(with_stores=True, grace=0):
+        for name, duty in self._duties(with_stores=True, grace=0, recheck_after=0):
             while not self._do(name, duty) and not self._stopping.wait(0.05):
                 pass
 
     def _run(self) -> None:
         while not self._stopping.wait(_EVERY):
             with self._in_round:
-                for name, duty in self._duties(self._with_stores, _GRACE):
+                for name, duty in self._duties(self._with_stores, _GRACE, _RECHECK_AFTER):
                     trouble = self._troubles.setdefault(name, Trouble())
                     try:
                         self._do(name, duty)
@@ -61,21 +64,21 @@ class Duties:
                     except Exception as error:
                         trouble.report(f"The collector cannot {name}", error)
 
-    def _duties(self, with_stores: bool, grace: float) -> list[tuple[str, Callable[[Lease], None]]]:
-        duties: list[tuple[str, Callable[[Lease], None]]] = []
+    def _duties(self, with_stores: bool, grace: float, recheck_after: float) -> list[tuple[str, Duty]]:
+        duties: list[tuple[str, Duty]] = []
         for store in self._stores() if with_stores else ():
             name = store_name(store)
-            duties.append(
-                (f"replay the journal of {name}", partial(replay_journal, store=store, grace=grace))
-            )
-            duties.append(
-                (f"index the dead letters of {name}", partial(_index_if_room, store=store, grace=grace))
-            )
+            replay = partial(replay_journal, store=store, grace=grace)
+            index = partial(index_dead_letters, store=store, grace=grace, recheck_after=recheck_after)
+            duties += [
+                (f"replay the journal of {name}", replay),
+                (f"index the dead letters of {name}", index),
+            ]
         duties.append(("update lapsed states", settle_lapses))
         duties.append(("delete old messages", prune))
         return duties
 
-    def _do(self, name: str, duty: Callable[[Lease], None]) -> bool:
+    def _do(self, name: str, duty: Duty) -> bool:
         if self._stopping.is_set():
             return False
         lease = Lease(self._file, name, self._clock, self._stopping)
@@ -86,8 +89,3 @@ class Duties:
         finally:
             lease.release()
         return True
-
-
-def _index_if_room(lease: Lease, store: Store, grace: float) -> None:
-    if not is_crowded(lease):
-        index_dead_letters(lease, store, grace)

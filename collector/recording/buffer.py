@@ -14,6 +14,8 @@ _NOTE_WEIGHT = 500
 _FAILURE_WEIGHT = 4000
 # A writer that has spent this many seconds on one batch is stalled, and nobody waits for it any longer.
 _PATIENCE = 1.0
+# Processor seconds for a batch: wordy payloads must not hold the file long, or make the writer look stalled.
+_BATCH_EFFORT = 0.1
 
 
 class Limits(Struct, frozen=True):
@@ -46,6 +48,7 @@ class Buffer:
         self._weight = 0
         self._taken_at: float | None = None
         self._taken_weight = 0
+        self._batch_weight = self._limits.hurry // 8
         self._failing = False
         self._progress = threading.Condition()
         self._taker: int | None = None
@@ -66,20 +69,24 @@ class Buffer:
     def take(self) -> list[Note]:
         """The oldest notes. They stay in the buffer until `remove`, so a failed write loses none."""
         self._taker, self._taken_at = threading.get_ident(), time.monotonic()
-        batch = self._notes[: self._limits.hurry // _NOTE_WEIGHT + 1]
+        batch = self._notes[: self._batch_weight // _NOTE_WEIGHT + 1]
         weights = list(accumulate(map(_weight_of, batch), initial=0))
-        count = min(len(batch), bisect_left(weights, self._limits.hurry))
+        count = min(len(batch), bisect_left(weights, self._batch_weight))
         self._taken_weight = weights[count]
         return batch[:count]
 
-    def remove(self, batch: list[Note]) -> None:
+    def remove(self, batch: list[Note], effort: float) -> None:
+        """The batch is stored, for `effort` seconds of processor time. The next is sized by that."""
+        if effort > _BATCH_EFFORT or self._taken_weight >= self._batch_weight:
+            affordable = int(self._taken_weight * _BATCH_EFFORT / (effort + 1e-6))
+            self._batch_weight = max(_NOTE_WEIGHT, min(affordable, self._limits.hurry))
         with self._progress:
             del self._notes[: len(batch)]
             # Threads that add at once can miscount, so an empty buffer starts from zero.
             self._weight = self._weight - self._taken_weight if self._notes else 0
             self.removed += len(batch)
             self._taken_at, self._failing = None, False
-            if self._weight >= self._limits.hurry:
+            if self._weight >= self._batch_weight:
                 self.wanted.set()
             self._progress.notify_all()
 

@@ -97,7 +97,7 @@ class Recorder:
 
     def _dead_lettered(self, bus: "Bus", event: signals.DeadLettered) -> None:
         writer = self._writer()
-        finished = _finished(writer, event.at, event.attempt, "failed")
+        finished = _finished(writer, event.at, event.attempt, events.ending_of(event.attempt.failures))
         died = events.DeadLettered(
             event.at, event.attempt.number, writer.producer, writer.sequence(), event.reason, event.death
         )

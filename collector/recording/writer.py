@@ -1,6 +1,7 @@
 """The thread that empties one process's buffer into the traces file."""
 
 import os
+import sqlite3
 import threading
 import time
 from collections import deque
@@ -22,6 +23,7 @@ _LINGER = 0.05
 _PAUSE_AFTER_FAILURE = 0.5
 _VOUCH_EVERY = SILENCE / 4
 _MOST_VOUCHED = 50_000
+_FAULTS_OF_DATA = (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError)
 
 
 class Writer:
@@ -108,7 +110,7 @@ class Writer:
             pass
 
     def _write_next(self) -> None:
-        notes = self._buffer.take()
+        notes, began = self._buffer.take(), time.thread_time()
         vouching = abs(self._clock() - self._vouched_at) >= _VOUCH_EVERY
         if notes or self.unstored_drops or (vouching and self._running):
             self._store_apart(notes, vouching)
@@ -116,15 +118,15 @@ class Writer:
             self._on_stored(any(note.queue is not None for note in notes))
         if vouching:
             self._vouched_at = self._clock()
-        self._buffer.remove(notes)
+        self._buffer.remove(notes, time.thread_time() - began)
 
     def _store_apart(self, notes: list[Note], vouching: bool) -> None:
         """Halve a batch that cannot be stored, until only the note at fault is lost."""
         try:
             self._store(notes, vouching)
-        except StoreError:
-            raise
         except Exception as error:
+            if isinstance(error, StoreError) and not isinstance(error.__cause__, _FAULTS_OF_DATA):
+                raise
             if len(notes) > 1:
                 self._store_apart(notes[: len(notes) // 2], vouching)
                 self._store_apart(notes[len(notes) // 2 :], False)

@@ -11,13 +11,14 @@ from ..storage.bulk import as_json, select_one
 from .errors import QueryError, QueryTooSlow
 from .index import EVERY_MESSAGE, look_up
 from .members import BLOCK_SIZE, keys_of
-from .plan import Filter, Option, Plan
+from .plan import Option, Plan
 
 # A message's dispatch time and id, by which lists are ordered.
 Position = tuple[float, str]
 _Members = dict[int, int]
 
 _FIRST_STRIDE = 3
+_LONGEST_STRIDE = 27
 _STEPS_BETWEEN_LOOKS_AT_THE_CLOCK = 100_000
 
 
@@ -58,7 +59,7 @@ class Search:
             ).fetchall()
             while blocks and (len(found) < count or blocks[0][1] >= found[-1][0]):
                 # Ever more blocks at a time: common terms end early, and rare ones need few statements.
-                stride, blocks, length = blocks[:length], blocks[length:], length * 3
+                stride, blocks, length = blocks[:length], blocks[length:], min(length * 3, _LONGEST_STRIDE)
                 matches = self._matches([block for block, _ in stride])
                 for block, latest in stride:
                     if block in matches and (len(found) < count or latest >= found[-1][0]):
@@ -67,10 +68,8 @@ class Search:
         return found
 
     def _matches(self, blocks: list[int]) -> _Members:
-        members = dict.fromkeys(blocks, -1)
-        everything = Filter((Option((EVERY_MESSAGE,)),), negated=False)
-        wanted = [clause for clause in self._plan.filters if not clause.negated]
-        for clause in [*wanted, everything, *(clause for clause in self._plan.filters if clause.negated)]:
+        members = look_up(self._connection, EVERY_MESSAGE, blocks)
+        for clause in self._plan.filters:
             matching: _Members = {}
             for option in clause.options:
                 for block, bits in self._of_option(option, members).items():

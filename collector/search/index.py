@@ -13,13 +13,13 @@ import msgspec
 from msgspec import Struct
 
 from ..storage.bulk import as_json, select_one
-from .members import BLOCK_SIZE, MEMBER, MOST_LISTED, is_listed, to_bits, to_stored
+from .members import BLOCK_SIZE, MEMBER, MOST_LISTED, is_listed, to_bits, to_stored, union
 from .terms import Source, facet, of_value
 
 _LAST_CHARACTER = "\U0010ffff"
 _SCRUBBED_AT_ONCE = 5000
 _decode_members = msgspec.json.Decoder(dict[str, str]).decode
-_decode_found = msgspec.json.Decoder(list[tuple[int, str]]).decode
+_decode_found = msgspec.json.Decoder(dict[int, str | None]).decode
 
 
 class Lookup(Struct, frozen=True):
@@ -45,14 +45,13 @@ EVERY_MESSAGE = Lookup.starting(facet("state", ""))
 def look_up(connection: sqlite3.Connection, lookup: Lookup, blocks: Iterable[int]) -> dict[int, int]:
     """The members in each of these blocks that has any."""
     sql = """
-        SELECT json_group_array(json_array(block, members)) FROM json_each(?1) AS wanted
-        CROSS JOIN search_terms ON block = wanted.value AND term BETWEEN ?2 AND ?3
-        WHERE ?4 = '' OR substr(term, -length(?4)) = ?4"""
-    rows = select_one(connection, sql, as_json(list(blocks)), lookup.first, lookup.last, lookup.ending)
-    found: dict[int, int] = {}
-    for block, members in _decode_found(rows):
-        found[block] = found.get(block, 0) | to_bits(members)
-    return found
+        SELECT json_group_object(wanted.value, (
+            SELECT group_concat(members, ' ') FROM search_terms
+            WHERE block = wanted.value AND term BETWEEN ?2 AND ?3
+                AND (?4 = '' OR substr(term, -length(?4)) = ?4)
+        )) FROM json_each(?1) AS wanted"""
+    found = select_one(connection, sql, as_json(list(blocks)), lookup.first, lookup.last, lookup.ending)
+    return {block: union(sets) for block, sets in _decode_found(found).items() if sets}
 
 
 def all_blocks(connection: sqlite3.Connection) -> list[int]:

@@ -11,7 +11,7 @@ from operator import or_
 
 BLOCK_SIZE = 4096
 MEMBER = [chr(0x100 + offset) for offset in range(BLOCK_SIZE)]
-MOST_LISTED = 128
+MOST_LISTED = 64
 
 _BITMAP = "="
 _BIT = {member: 1 << offset for offset, member in enumerate(MEMBER)}
@@ -22,6 +22,13 @@ def to_bits(stored: str) -> int:
     if stored.startswith(_BITMAP):
         return int.from_bytes(b64decode(stored[1:]), "little")
     return reduce(or_, map(_BIT.__getitem__, stored), 0)
+
+
+def union(stored: str) -> int:
+    """Of several stored sets, with spaces between them."""
+    if _BITMAP not in stored:
+        return to_bits(stored.replace(" ", ""))
+    return reduce(or_, map(to_bits, stored.split(" ")))
 
 
 def to_stored(bits: int) -> str:

@@ -9,7 +9,8 @@ from ...bus.quantities import parse_duration
 from .errors import QueryError
 
 _UNIT = r"(?:[uµm]?s|msec|milliseconds?|sec(?:ond)?s?|m|min(?:ute)?s?|h|h(?:ou)?rs?|d|days?|w|weeks?)"
-LENGTH = rf"(?:\d*\.?\d+\s*{_UNIT}\s*)*\d*\.?\d+\s*{_UNIT}"
+_AMOUNT = rf"(?:\d++(?:\.\d++)?|\.\d++)\s*{_UNIT}"
+LENGTH = rf"{_AMOUNT}(?:\s*{_AMOUNT}){{0,4}}"
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"

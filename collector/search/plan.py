@@ -25,7 +25,7 @@ _STATE_SYNONYMS = {
     "error": "failed,dead",
 }
 _ID = re.compile(r"[0-9a-f]{24}|[0-9a-f]{32}")
-_MOST_ATTEMPTS = 10**9 - 1
+_LARGEST_NUMBER = 10**9 - 1
 
 
 class Option(Struct, frozen=True):
@@ -39,6 +39,8 @@ class Option(Struct, frozen=True):
 class Filter(Struct, frozen=True):
     options: tuple[Option, ...]
     negated: bool
+    wide: bool = False
+    """It reads many terms in each block, so it is best left until few blocks remain."""
 
 
 class Plan(Struct):
@@ -51,7 +53,9 @@ class Plan(Struct):
 
 def plan_query(query: str, now: float) -> Plan:
     plan = Plan()
-    clauses = parse(query)
+    clauses = [
+        clause for clause in parse(query) if clause.field or any(value.text for value in clause.values)
+    ]
     for clause in [clause for clause in clauses if not _is_punctuation(clause)] or clauses:
         if clause.field in ("since", "until"):
             _bound_time(plan, clause, now)
@@ -59,7 +63,9 @@ def plan_query(query: str, now: float) -> Plan:
             _bound_duration(plan, clause)
         else:
             options = (option for value in clause.values for option in _options(clause.field, value))
-            plan.filters.append(Filter(tuple(options), clause.negated))
+            wide = any(value.prefix for value in clause.values)
+            plan.filters.append(Filter(tuple(options), clause.negated, wide))
+    plan.filters.sort(key=lambda each: (each.wide, each.negated))
     return plan
 
 
@@ -85,22 +91,33 @@ def _options(field: str | None, value: Value) -> list[Option]:
 
 
 def _anywhere(text: str, value: Value) -> list[Option]:
-    lookups = _phrase(text, value.prefix, None) or (Lookup.starting(f"{terms.whole_value(text)}\t"),)
+    options = _phrase(text, value.prefix, None) or [
+        Option((Lookup.starting(f"{terms.whole_value(text)}\t"),))
+    ]
     if len(found := words(text)) == 1 and _ID.fullmatch(pasted := found[0]):
         return [
-            Option(lookups, pasted, id_excludes_lookups=True),
-            Option((_link(pasted),), pasted, id_excludes_lookups=True),
+            Option(lookups, pasted, id_excludes_lookups=True)
+            for lookups in (options[0].lookups, (_link(pasted),))
         ]
-    return [Option(lookups)]
+    # A preview shows fields as `tenant=acme`, and people copy that.
+    if shown := re.fullmatch(r"([\w.]+)=([^<>\s]+)", text):
+        options += _payload_value(f".{shown[1]}", shown[2], value)
+    return options
 
 
-def _phrase(text: str, prefix: bool, field: str | None) -> tuple[Lookup, ...]:
+def _phrase(text: str, prefix: bool, field: str | None) -> list[Option]:
     found = words(text)
-    parts = pairs(found) or found
+    if len(found) < 2:
+        return [Option(_all_of(found, prefix, field))] if found else []
+    in_long_text = (Lookup.exactly(terms.PARTLY_PAIRED), *_all_of(found, prefix, field))
+    return [Option(_all_of(pairs(found), prefix, field)), Option(in_long_text)]
+
+
+def _all_of(parts: list[str], prefix: bool, field: str | None) -> tuple[Lookup, ...]:
     lookups = [
         Lookup.exactly(f"{part}\t{field}") if field else Lookup.starting(f"{part}\t") for part in parts
     ]
-    if prefix and parts:
+    if prefix:
         lookups[-1] = Lookup.starting(parts[-1], f"\t{field}" if field else "")
     return tuple(dict.fromkeys(lookups))
 
@@ -135,9 +152,9 @@ def _state(text: str, value: Value) -> list[Option]:
 def _error(text: str, value: Value) -> list[Option]:
     if not text:
         return [Option((Lookup.exactly(terms.HAS_ERROR),))]
-    if not (lookups := _phrase(text, value.prefix, terms.ERROR_FIELD)):
+    if not (options := _phrase(text, value.prefix, terms.ERROR_FIELD)):
         raise QueryError(f"error: needs a word to look for, and “{value.text}” has none.")
-    return [Option(lookups)]
+    return options
 
 
 def _attempts(text: str, value: Value) -> list[Option]:
@@ -148,10 +165,18 @@ def _attempts(text: str, value: Value) -> list[Option]:
         )
     least = most = int(number)
     if direction == ">":
-        least, most = least + (not or_equal), _MOST_ATTEMPTS
+        least, most = least + (not or_equal), _LARGEST_NUMBER
     elif direction == "<":
         least, most = 0, most - (not or_equal)
-    return [_range("attempts", least, most)]
+    return [Option((_range("attempts", least, most),))]
+
+
+def _id(text: str, value: Value) -> list[Option]:
+    if not _ID.fullmatch(text):
+        raise QueryError(
+            f"“{value.text}” is not a message id. For a payload field write payload.id:{value.text}."
+        )
+    return [Option(id=text)]
 
 
 def _link(id: str) -> Lookup:
@@ -162,7 +187,7 @@ _SPECIAL_FIELDS: dict[str, Callable[[str, Value], list[Option]]] = {
     "state": _state,
     "error": _error,
     "attempts": _attempts,
-    "id": lambda text, value: [Option(id=text)],
+    "id": _id,
     "flow": lambda text, value: [Option((_link(text),), text)],
 }
 
@@ -181,21 +206,20 @@ def _bound_time(plan: Plan, clause: Clause, now: float) -> None:
 
 def _bound_duration(plan: Plan, clause: Clause) -> None:
     """The index knows each message's band. The row decides in the band that holds the threshold."""
-    options, tests, thresholds = [], [], []
+    options: list[Option] = []
+    tests, thresholds = [], []
     for value in clause.values:
         direction, threshold = _duration_threshold(value.text)
         band = terms.duration_band(threshold)
-        on_edge = threshold in terms.DURATION_EDGES
+        on_edge = terms.duration_band(threshold - 1e-6) != band or not threshold
         # To match, take every band that may; to exclude, only those that must.
         if direction == ">":
-            options.append(
-                _range("duration", band + (clause.negated and not on_edge), len(terms.DURATION_EDGES))
-            )
+            options += _bands_from(band + (clause.negated and not on_edge))
         else:
-            options.append(_range("duration", 0, band - (clause.negated or on_edge)))
+            options += _bands_below(band + (not clause.negated and not on_edge))
         tests.append("duration >= ?" if direction == ">" else "duration < ?")
         thresholds.append(threshold)
-    plan.filters.append(Filter(tuple(options), clause.negated))
+    plan.filters.append(Filter(tuple(options), clause.negated, wide=True))
     plan.conditions.append((f"({' OR '.join(tests)}) IS {'NOT ' * clause.negated}TRUE", thresholds))
 
 
@@ -203,7 +227,7 @@ def _duration_threshold(text: str) -> tuple[str, float]:
     direction, _, length = _comparison(text)
     if direction:
         with suppress(ConfigurationError):
-            return direction, round(parse_duration(length), 9)
+            return direction, round(min(parse_duration(length), _LARGEST_NUMBER), 6)
     raise QueryError(
         f"duration: needs > or < and a length, as in duration:>1s or duration:<250ms, not “{text}”."
     )
@@ -216,5 +240,28 @@ def _comparison(text: str) -> tuple[str, bool, str]:
     return direction, rest.startswith("="), rest.removeprefix("=").strip()
 
 
-def _range(name: str, least: int, most: int) -> Option:
-    return Option((Lookup(terms.numbered(name, least), terms.numbered(name, most)),))
+def _bands_from(band: int) -> list[Option]:
+    digits = terms.band_digits(band)
+    while not digits[-1][1]:
+        digits.pop()
+    return [
+        Option((*_equal_to(digits[:place]), _range(name, digit + (place < len(digits) - 1), _LARGEST_NUMBER)))
+        for place, (name, digit) in enumerate(digits)
+    ]
+
+
+def _bands_below(band: int) -> list[Option]:
+    digits = terms.band_digits(band)
+    return [
+        Option((*_equal_to(digits[:place]), _range(name, 0, digit - 1)))
+        for place, (name, digit) in enumerate(digits)
+        if digit
+    ]
+
+
+def _equal_to(digits: list[tuple[str, int]]) -> list[Lookup]:
+    return [_range(name, digit, digit) for name, digit in digits]
+
+
+def _range(name: str, least: int, most: int) -> Lookup:
+    return Lookup(terms.numbered(name, least), terms.numbered(name, most))

@@ -6,7 +6,6 @@ is `<space>name=value`, which sorts apart from all text.
 """
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from hashlib import blake2b
@@ -23,11 +22,10 @@ LONGEST_WHOLE_VALUE = 64
 INLINE_QUEUE = "inline"
 ERROR_FIELD = "error"
 HAS_ERROR = " error"
-# Round numbers, since a threshold that is one of these needs no look at the rows.
-DURATION_EDGES = (
-    *(float(f"{figure}e{power}") for power in range(-5, 1) for figure in (1, 1.5, 2, 2.5, 3, 4, 5, 7.5)),
-    *(10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600, 7200),
-)
+# Pairs of words are nearly all distinct, so a long text gets them only for its start, and this mark.
+MOST_PAIRED_WORDS = 100
+PARTLY_PAIRED = " partly paired"
+_PLACES = (1000, 100, 10, 1)
 
 
 def facet(name: str, value: str) -> str:
@@ -51,16 +49,27 @@ def payload_field(path: str) -> str:
 
 
 def duration_band(seconds: float) -> int:
-    return bisect_right(DURATION_EDGES, seconds)
+    """Rises with the duration: how many digits its microseconds have, followed by the first three."""
+    digits = str(round(seconds * 1e6))
+    return len(digits) * 1000 + int(digits[:3])
+
+
+def band_digits(band: int) -> list[tuple[str, int]]:
+    """A band is indexed digit by digit, so that any range of bands is a few dozen terms at most."""
+    return [(f"duration{place}", band // place if place == 1000 else band // place % 10) for place in _PLACES]
+
+
+@lru_cache(maxsize=16384)
+def of_duration(band: int) -> tuple[str, ...]:
+    return tuple(numbered(*digit) for digit in band_digits(band))
 
 
 @lru_cache(maxsize=4096)
-def of_standing(type: str, queue: str | None, state: str, attempts: int, band: int | None) -> tuple[str, ...]:
+def of_standing(type: str, queue: str | None, state: str, attempts: int) -> tuple[str, ...]:
     return (
         facet("state", state),
         facet("queue", fold(queue or INLINE_QUEUE)),
         numbered("attempts", attempts),
-        *([] if band is None else [numbered("duration", band)]),
         *_of_name("type", type),
         *_of_text(fold(type.rpartition(".")[2]), ""),
     )
@@ -94,11 +103,13 @@ def of_error(type: str, message: str) -> list[str]:
     return [HAS_ERROR, *(term for text in texts for term in _of_text(fold(text), ERROR_FIELD))]
 
 
-def errors_in(failures: Iterable[Failure]) -> Iterator[tuple[str, str]]:
-    """The type and message of each failure, of its causes, and of the members of a group."""
+def sources_in(failures: Iterable[Failure]) -> Iterator[Source]:
+    """For each failure, its causes, and the members of a group."""
     for failure in failures:
-        yield failure.type, failure.message
-        yield from errors_in([*failure.members, *filter(None, [failure.cause])])
+        yield of_error, failure.type, failure.message
+        if failure.handler:
+            yield of_run, None, failure.handler
+        yield from sources_in([*failure.members, *filter(None, [failure.cause])])
 
 
 def _of_name(field: str, dotted: str) -> list[str]:
@@ -109,4 +120,5 @@ def _of_name(field: str, dotted: str) -> list[str]:
 
 def _of_text(folded: str, field: str) -> list[str]:
     found = words(folded)
-    return [f"{word}\t{field}" for word in {*found, *pairs(found)}]
+    of_words = [f"{word}\t{field}" for word in {*found, *pairs(found[:MOST_PAIRED_WORDS])}]
+    return [*of_words, PARTLY_PAIRED] if len(found) > MOST_PAIRED_WORDS else of_words

@@ -140,9 +140,9 @@ class Batch:
     def _index(self, story: Story, key: int, old: _Stored | None, facts: Facts, standing: Standing) -> None:
         changes, member = self._blocks[key // BLOCK_SIZE], MEMBER[key % BLOCK_SIZE]
         added = changes.added
-        added[_standing_source(facts, standing)] += member
+        _list_standing(added, member, facts, standing)
         if old is not None:
-            changes.removed[_standing_source(old.facts, old)] += member
+            _list_standing(changes.removed, member, old.facts, old)
         if old is None or facts is not old.facts:
             changes.dispatch_times.append(facts.dispatched_at)
             if facts.flow_id or facts.request_id or facts.trace_id:
@@ -153,16 +153,19 @@ class Batch:
         for event in story.events:
             if type(event) is Finished:
                 added[terms.of_run, event.worker, *map(_NAME_OF_HANDLER, event.handlers)] += member
+                if event.error and event.outcome != "deferred":
+                    for source in terms.sources_in(dict(story.failures).get(event.attempt, ())):
+                        added[source] += member
             elif type(event) is Received:
                 added[terms.of_run, event.worker] += member
-        for _, failures in story.failures:
-            for error in terms.errors_in(failures):
-                added[terms.of_error, *error] += member
 
 
-def _standing_source(facts: Facts, standing: Standing | _Stored) -> terms.Source:
-    band = None if standing.duration is None else terms.duration_band(standing.duration)
-    return terms.of_standing, facts.type, facts.queue, standing.state, standing.attempts, band
+def _list_standing(
+    members: defaultdict[terms.Source, str], member: str, facts: Facts, standing: Standing | _Stored
+) -> None:
+    members[terms.of_standing, facts.type, facts.queue, standing.state, standing.attempts] += member
+    if standing.duration is not None:
+        members[terms.of_duration, terms.duration_band(standing.duration)] += member
 
 
 def _payload_row(key: int, story: Story) -> tuple[Any, ...]:
