@@ -9,6 +9,7 @@ import msgspec
 
 from .histogram import percentiles
 from .model import Activity, Tally, TypeActivity
+from .storage.bulk import as_json, select_rows
 from .storage.rollups import ALL, DAY, KEPT_FOR, SUMS_AS_JSON, Label, Sums
 
 _MOST_BUCKETS = 200
@@ -21,7 +22,7 @@ def read_activity(connection: sqlite3.Connection, since: float, until: float, no
         SELECT start, {SUMS_AS_JSON} FROM json_each(?) AS wanted
         CROSS JOIN rollups ON (width, start, rollups.type, queue) = (?, wanted.value, ?, ?)"""
     starts = list(range(start, end, width))
-    rows = connection.execute(sql, (str(starts), width, *ALL)).fetchall()
+    rows = select_rows(connection, 2, sql, as_json(starts), width, *ALL)
     found = {bucket: _decode_sums(sums) for bucket, sums in rows}
     total = Sums()
     for sums in found.values():
@@ -37,7 +38,7 @@ def read_by_type(
     sql = f"SELECT type, queue, {SUMS_AS_JSON} FROM rollups WHERE width = ? AND start = ? AND type != ''"
     totals: defaultdict[Label, Sums] = defaultdict(Sums)
     for bucket in _widest_cover(start, end):
-        for name, queue, sums in connection.execute(sql, bucket).fetchall():
+        for name, queue, sums in select_rows(connection, 3, sql, *bucket):
             totals[name, queue].add(_decode_sums(sums))
     found = [
         TypeActivity(type=name, queue=queue or None, tally=_tally(sums))

@@ -91,7 +91,7 @@ class Collector:
 
     def start_duties(self) -> None:
         """Take part in the upkeep of the traces. A process that records does so by itself."""
-        self._own_threads().duties.start(with_stores=True)
+        self._own_threads().duties.begin(with_stores=True)
 
     def catch_up(self) -> None:
         """Flush, and do all upkeep now, so that the traces have every dead letter of the attached buses."""
@@ -122,10 +122,11 @@ class Collector:
     def _own_threads(self) -> _Threads:
         if (pid := os.getpid()) not in self._threads:
             duties = Duties(self._file, self._now, self._stores)
-            threads = _Threads(Writer(self._file, self._now, self._buffer_size, duties.start), duties)
+            threads = _Threads(Writer(self._file, self._now, self._buffer_size, duties.begin), duties)
             # Of threads that race to here, one wins.
             if self._threads.setdefault(pid, threads) is threads:
                 threads.writer.start()
+                threads.duties.start()
         return self._threads[pid]
 
     def _now(self) -> float:

@@ -18,7 +18,7 @@ from .search.find import Search, read_cursor, write_cursor
 from .search.index import Lookup, all_blocks, look_up
 from .search.plan import plan_query
 from .search.terms import facet
-from .storage.bulk import as_json, select_one
+from .storage.bulk import as_json, select_one, select_rows
 from .storage.counters import read_counter
 from .storage.failures import read_failures
 from .storage.size import file_size
@@ -128,13 +128,12 @@ def _summaries_by_id(connection: sqlite3.Connection, ids: Iterable[str]) -> dict
 
 
 def _summaries(connection: sqlite3.Connection, condition: str, *parameters: Any) -> list[Summary]:
+    rows = select_rows(connection, len(_SUMMARY_COLUMNS) + 3, f"{_SUMMARIES} WHERE {condition}", *parameters)
     return [
         Summary(
             **dict(zip(_SUMMARY_COLUMNS, columns, strict=True)),
             flow_id=flow_id,
             preview=preview(payload_data(body)) if body else shown or "",
         )
-        for *columns, flow_id, shown, body in connection.execute(
-            f"{_SUMMARIES} WHERE {condition}", parameters
-        ).fetchall()
+        for *columns, flow_id, shown, body in rows
     ]

@@ -11,7 +11,7 @@ from ...bus.messages.headers import Headers, decode_headers
 from ...bus.stores.contract import Drop, Record, Row, Store
 from ..events import RECOVERED, DeadLettered, Event, Finished, ending_of, first_error
 from ..recording.notes import Note, stories_of
-from ..storage.bulk import as_json
+from ..storage.bulk import as_json, select_rows
 from ..storage.counters import read_counter, set_counter
 from ..storage.ingest import Batch
 from .lease import Lease
@@ -89,7 +89,7 @@ def _success_notes(record: Record) -> Iterator[Note]:
 def _not_traced_as_dead(lease: Lease, rows: list[Row]) -> list[str]:
     sql = "SELECT id, attempts FROM messages WHERE id IN (SELECT value FROM json_each(?)) AND state = 'dead'"
     with lease.file.read() as connection:
-        traced = dict(connection.execute(sql, (as_json([row.id for row in rows]),)).fetchall())
+        traced = dict(select_rows(connection, 2, sql, as_json([row.id for row in rows])))
     return [row.id for row in rows if traced.get(row.id, -1) < row.attempts]
 
 

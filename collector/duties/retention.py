@@ -10,7 +10,7 @@ from ..model import STATES, State
 from ..search.index import Lookup, forget, look_up, scrub
 from ..search.members import keys_of
 from ..search.terms import HAS_ERROR, facet
-from ..storage.bulk import as_json, select_one
+from ..storage.bulk import as_json, select_one, select_rows
 from ..storage.counters import read_counter, set_counter
 from ..storage.failures import delete_unused_stacks
 from ..storage.rollups import DAY, delete_old_rollups
@@ -108,7 +108,7 @@ def _delete_tier(lease: Lease, tier: _Tier, before: float, down_to: float) -> bo
     """Oldest first, until the file is small enough. Says whether it deleted any."""
     with lease.file.read() as connection:
         sql = "SELECT block FROM search_blocks WHERE earliest < ? ORDER BY earliest"
-        blocks = [block for (block,) in connection.execute(sql, (before,)).fetchall()]
+        blocks = [block for (block,) in select_rows(connection, 1, sql, before)]
         members = _members(connection, tier, blocks)
     deleted = False
     for block in filter(members.get, blocks):

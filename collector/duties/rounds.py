@@ -31,16 +31,19 @@ class Duties:
         self._clock = clock
         self._stores = stores
         self._with_stores = False
-        self._started = threading.Lock()
+        self._begun = False
         self._stopping = threading.Event()
         self._in_round = threading.Lock()
         self._troubles: dict[str, Trouble] = {}
 
-    def start(self, with_stores: bool) -> None:
+    def start(self) -> None:
+        """The thread idles until `begin`. It starts early, as no thread can start while Python exits."""
+        threading.Thread(target=self._run, name="buslens-duties", daemon=True).start()
+
+    def begin(self, with_stores: bool) -> None:
         """A process that has only run messages inline leaves the store unopened."""
+        self._begun = True
         self._with_stores |= with_stores
-        if self._started.acquire(blocking=False):
-            threading.Thread(target=self._run, name="buslens-duties", daemon=True).start()
 
     def stop(self, timeout: float) -> None:
         self._stopping.set()
@@ -55,6 +58,8 @@ class Duties:
 
     def _run(self) -> None:
         while not self._stopping.wait(_EVERY):
+            if not self._begun:
+                continue
             with self._in_round:
                 for name, duty in self._duties(self._with_stores, _GRACE, _RECHECK_AFTER):
                     trouble = self._troubles.setdefault(name, Trouble())

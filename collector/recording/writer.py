@@ -57,7 +57,11 @@ class Writer:
         return self._buffer.dropped - self._drops_stored
 
     def start(self) -> None:
-        self._thread.start()
+        try:
+            self._thread.start()
+        except RuntimeError as error:
+            self._buffer.fail()
+            self._trouble.report("Cannot start recording; messages are not affected", error)
 
     def release_when_stored(self, store: Store, key: str) -> None:
         """Drop this journal record once every note so far is in the traces."""

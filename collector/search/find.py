@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ...bus.quantities import format_duration
-from ..storage.bulk import as_json, select_one
+from ..storage.bulk import as_json, select_one, select_rows
 from .errors import QueryError, QueryTooSlow
 from .index import EVERY_MESSAGE, look_up
 from .members import BLOCK_SIZE, keys_of
@@ -54,9 +54,7 @@ class Search:
             sql = """
                 SELECT block, latest FROM search_blocks WHERE latest >= ? AND earliest <= ?
                 ORDER BY latest DESC"""
-            blocks = self._connection.execute(
-                sql, (self._plan.since, min(self._plan.until, before[0]))
-            ).fetchall()
+            blocks = select_rows(self._connection, 2, sql, self._plan.since, min(self._plan.until, before[0]))
             while blocks and (len(found) < count or blocks[0][1] >= found[-1][0]):
                 # Ever more blocks at a time: common terms end early, and rare ones need few statements.
                 stride, blocks, length = blocks[:length], blocks[length:], min(length * 3, _LONGEST_STRIDE)
@@ -106,7 +104,7 @@ class Search:
         thresholds = [threshold for _, parameters in plan.conditions for threshold in parameters]
         # Newest keys first, so that the sorter turns most rows away at once.
         parameters = (as_json(keys[::-1]), plan.since, plan.until, *before, *thresholds, count)
-        return self._connection.execute(sql, parameters).fetchall()
+        return [(row[0], row[1]) for row in select_rows(self._connection, 2, sql, *parameters)]
 
     def _is_late(self) -> bool:
         return time.monotonic() >= self._deadline

@@ -12,12 +12,14 @@ from functools import cache
 import msgspec
 from msgspec import Struct
 
-from ..storage.bulk import as_json, select_one
+from ..storage.bulk import as_json, select_one, select_rows
 from .members import BLOCK_SIZE, MEMBER, MOST_LISTED, is_listed, to_bits, to_stored, union
 from .terms import Source, facet, of_value
 
 _LAST_CHARACTER = "\U0010ffff"
 _SCRUBBED_AT_ONCE = 5000
+# Terms are read and written in order, so that each page of the table is visited once.
+_in_order = msgspec.json.Encoder(order="sorted").encode
 _decode_members = msgspec.json.Decoder(dict[str, str]).decode
 _decode_found = msgspec.json.Decoder(dict[int, str | None]).decode
 
@@ -55,9 +57,7 @@ def look_up(connection: sqlite3.Connection, lookup: Lookup, blocks: Iterable[int
 
 
 def all_blocks(connection: sqlite3.Connection) -> list[int]:
-    return msgspec.json.decode(
-        select_one(connection, "SELECT json_group_array(block) FROM search_blocks"), type=list[int]
-    )
+    return [block for (block,) in select_rows(connection, 1, "SELECT block FROM search_blocks")]
 
 
 class BlockChanges:
@@ -141,7 +141,7 @@ def _change_block(
         SELECT json_group_object(term, members) FROM json_each(?2) AS wanted
         CROSS JOIN search_terms ON block = ?1 AND term = wanted.value"""
     stored = _decode_members(
-        select_one(connection, sql, block, as_json([*added, *(removed.keys() - added.keys())]))
+        select_one(connection, sql, block, as_json(sorted(added.keys() | removed.keys())))
     )
     # Terms that come from the same source have the same members.
     bits_of = cache(to_bits)
@@ -163,4 +163,4 @@ def _write(connection: sqlite3.Connection, block: int, members_by_term: dict[str
         connection.execute(sql, (block, as_json(emptied)))
     if len(emptied) < len(members_by_term):
         sql = "INSERT OR REPLACE INTO search_terms SELECT ?, key, value FROM json_each(?) WHERE value != ''"
-        connection.execute(sql, (block, as_json(members_by_term)))
+        connection.execute(sql, (block, _in_order(members_by_term).decode()))

@@ -109,7 +109,7 @@ def _phrase(text: str, prefix: bool, field: str | None) -> list[Option]:
     found = words(text)
     if len(found) < 2:
         return [Option(_all_of(found, prefix, field))] if found else []
-    in_long_text = (Lookup.exactly(terms.PARTLY_PAIRED), *_all_of(found, prefix, field))
+    in_long_text = (Lookup.exactly(terms.UNPAIRED), *_all_of(found, prefix, field))
     return [Option(_all_of(pairs(found), prefix, field)), Option(in_long_text)]
 
 

@@ -12,7 +12,7 @@ from hashlib import blake2b
 from typing import Any
 
 from ...bus.diagnostics.failure import Failure
-from .text import fold, pairs, spaced_out, words
+from .text import UUID, fold, pairs, spaced_out, words
 
 # A function of this module and its arguments. Many messages share one, and it is expanded once for them all.
 Source = tuple[Any, ...]
@@ -22,9 +22,9 @@ LONGEST_WHOLE_VALUE = 64
 INLINE_QUEUE = "inline"
 ERROR_FIELD = "error"
 HAS_ERROR = " error"
-# Pairs of words are nearly all distinct, so a long text gets them only for its start, and this mark.
-MOST_PAIRED_WORDS = 100
-PARTLY_PAIRED = " partly paired"
+# The pairs of words in prose are nearly all distinct, so a long text gets this mark in their place.
+UNPAIRED = " unpaired"
+_MOST_PAIRED_WORDS = {"": 32, ERROR_FIELD: 200}
 _PLACES = (1000, 100, 10, 1)
 
 
@@ -95,7 +95,9 @@ def of_value(path: str, text: str) -> list[str]:
     if text.isalnum() and text.isascii() and len(text) <= LONGEST_WHOLE_VALUE:
         return [f"{text.lower()}\t{payload_field(path)}"]
     folded = fold(text)
-    return [f"{whole_value(folded)}\t{payload_field(path)}", *_of_text(folded, "")]
+    whole = f"{whole_value(folded)}\t{payload_field(path)}"
+    # A UUID is one word, and people also know it by its first group.
+    return [whole, f"{folded[:8]}\t"] if UUID.fullmatch(folded) else [whole, *_of_text(folded, "")]
 
 
 def of_error(type: str, message: str) -> list[str]:
@@ -120,5 +122,6 @@ def _of_name(field: str, dotted: str) -> list[str]:
 
 def _of_text(folded: str, field: str) -> list[str]:
     found = words(folded)
-    of_words = [f"{word}\t{field}" for word in {*found, *pairs(found[:MOST_PAIRED_WORDS])}]
-    return [*of_words, PARTLY_PAIRED] if len(found) > MOST_PAIRED_WORDS else of_words
+    if len(found) > _MOST_PAIRED_WORDS[field]:
+        return [UNPAIRED, *[f"{word}\t{field}" for word in set(found)]]
+    return [f"{word}\t{field}" for word in {*found, *pairs(found)}]

@@ -7,8 +7,9 @@ from itertools import pairwise
 _LONGEST_WORD = 64
 # Scripts that are written without spaces, and pictographs: each character is a word.
 _UNSPACED = "\u0e00-\u0eff\u2600-\u27bf\u3040-\u30ff\u3400-\u9fff\U0001f300-\U0001faff"
-_WORD = re.compile(rf"[^\W_{_UNSPACED}]{{1,{_LONGEST_WORD}}}|[{_UNSPACED}]")
-_ASCII_WORD = re.compile(rf"[a-z0-9]{{1,{_LONGEST_WORD}}}")
+UUID = re.compile("[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_WORD = re.compile(rf"{UUID.pattern}|[^\W_{_UNSPACED}]{{1,{_LONGEST_WORD}}}|[{_UNSPACED}]")
+_ASCII_WORD = re.compile(rf"{UUID.pattern}|[a-z0-9]{{1,{_LONGEST_WORD}}}")
 _INVISIBLE = re.compile("[\u00ad\u0300-\u036f\u200b-\u200f\u2060\ufe00-\ufe0f\ufeff\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x1f\x7f]")
 _PLAIN = str.maketrans("‘’“”‐‑–—−øłđı", "''\"\"-----oldi")

@@ -15,6 +15,7 @@ import msgspec
 # Powers of four keep the number of distinct statements within the connection's cache.
 _CHUNKS = (1024, 256, 64, 16, 4, 1)
 _encode = msgspec.json.Encoder().encode
+_decode_rows = msgspec.json.Decoder(list[list[Any]]).decode
 
 
 def as_json(value: Any) -> str:
@@ -53,6 +54,19 @@ def select_one(connection: sqlite3.Connection, sql: str, *parameters: Any) -> An
     """The first value of the first row, or None."""
     rows = connection.execute(sql, parameters).fetchall()
     return rows[0][0] if rows else None
+
+
+def select_rows(connection: sqlite3.Connection, width: int, sql: str, *parameters: Any) -> list[list[Any]]:
+    """The rows of a query with `width` columns, none of them a blob."""
+    names = [f"c{number}" for number in range(width)]
+    row = ", ".join(map(exactly, names))
+    whole = f"WITH found({', '.join(names)}) AS ({sql}) SELECT json_group_array(json_array({row})) FROM found"
+    return _decode_rows(select_one(connection, whole, *parameters))
+
+
+def exactly(column: str) -> str:
+    """SQL for a column as an argument of a JSON function, which would round a real to 15 digits."""
+    return f"CASE typeof({column}) WHEN 'real' THEN json(quote({column})) ELSE {column} END"
 
 
 @lru_cache(maxsize=128)

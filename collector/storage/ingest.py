@@ -18,7 +18,7 @@ from ..search.index import BlockChanges
 from ..search.members import BLOCK_SIZE, MEMBER
 from ..state import Standing, derive
 from ..story import Facts, Story
-from .bulk import as_json, insert_rows, overwrite, select_one
+from .bulk import as_json, exactly, insert_rows, overwrite, select_one
 from .counters import advance
 from .failures import store_failures, trim_failures
 from .rollups import RollupChanges
@@ -54,14 +54,12 @@ class _Stored(Struct, array_like=True, gc=False):
     events: list[Event]
 
 
-# JSON functions round a real to 15 digits, and quote() does not.
-_FACTS = ", ".join(
-    "json(quote(dispatched_at))" if name == "dispatched_at" else name for name in Facts.__struct_fields__
-)
+_FACTS = ", ".join(exactly(f"messages.{name}") for name in Facts.__struct_fields__)
+# The events are JSON already, so they are spliced in as the last item without being parsed.
 _READ_STORED = f"""
     SELECT '[' || group_concat(rtrim(json_array(
-        messages.id, messages.key, json_array({_FACTS.replace("type", "messages.type")}), state, attempts,
-        json(lower(quote(duration))), heard_at, payload_size
+        messages.id, messages.key, json_array({_FACTS}), state, attempts,
+        {exactly("duration")}, heard_at, payload_size
     ), ']') || ',' || events || ']') || ']'
     FROM json_each(?) AS wanted CROSS JOIN messages ON messages.id = wanted.value"""
 _decode_stored = msgspec.json.Decoder(list[_Stored]).decode

@@ -1,3 +1,4 @@
+import asyncio
 import gc
 import os
 import sqlite3
@@ -89,6 +90,18 @@ def test_an_inline_failure_keeps_its_frames(bus, collector):
     [summary] = collector.traces.messages("state:failed broke queue:inline").items
     [failure] = collector.traces.message(summary.id).attempts[0].failures
     assert (failure.type, failure.frames[-1].function) == ("ValueError", "handlers.<locals>.work")
+
+
+def test_a_cancelled_inline_message_does_not_stay_running(bus, collector):
+    @bus.handler
+    async def wait_for_ever(message: Remark):
+        asyncio.current_task().cancel()
+        await asyncio.Event().wait()
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(bus.dispatch_async(Remark("never mind")))
+    collector.flush()
+    assert [summary.state for summary in collector.traces.messages().items] == ["failed"]
 
 
 def test_a_dead_letter_tells_its_whole_story(bus, collector):

@@ -258,6 +258,14 @@ def test_a_phrase_is_found_deep_in_a_long_text(archive):
     assert archive.find("ann@example.org") == archive.find('"w1 w2"') == [long]
 
 
+def test_a_uuid_is_found_as_a_value_and_inside_text(archive):
+    uuid = "550e8400-e29b-41d4-a716-446655440000"
+    value = archive.add({"user": uuid})
+    inside = archive.add({"url": f"https://example.com/users/{uuid}/avatar"})
+    assert archive.find(uuid.upper()) == archive.find("550e84*") == [inside, value]
+    assert archive.find(f"payload.user:{uuid}") == archive.find("550e8400") == [value]
+
+
 def test_durations_compare_exactly_whatever_the_threshold(archive):
     lengths = [0.0, 0.000005, 0.0999, 0.1, 0.9996, 1.0004, 1.231, 1.236, 9.999, 10.5, 3599.0, 3604.0]
     stored = {archive.add(duration=length): length for length in lengths}
