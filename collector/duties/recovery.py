@@ -80,8 +80,14 @@ def _success_notes(record: Record) -> Iterator[Note]:
     for success in entry.successes:
         headers = Headers(success.type, success.dispatched_at, None, success.parent_id, success.flow_id)
         finished = Finished(
-            *(success.started_at + success.duration, success.attempt, RECOVERED, 0),
-            *("succeeded", entry.worker, success.started_at, success.duration),
+            success.started_at + success.duration,
+            success.attempt,
+            RECOVERED,
+            0,
+            "succeeded",
+            entry.worker,
+            success.started_at,
+            success.duration,
         )
         yield Note(success.id, headers, success.queue, None, (finished,))
 
@@ -97,8 +103,14 @@ def _death_note(row: Row) -> Note:
     headers = decode_headers(row.headers)
     events: list[Event] = [
         Finished(
-            *(attempt.started_at + attempt.duration, attempt.number, RECOVERED, 0),
-            *(ending_of(attempt.failures), attempt.worker, attempt.started_at, attempt.duration),
+            attempt.started_at + attempt.duration,
+            attempt.number,
+            RECOVERED,
+            0,
+            ending_of(attempt.failures),
+            attempt.worker,
+            attempt.started_at,
+            attempt.duration,
             error=first_error(attempt.failures),
         )
         for attempt in headers.history

@@ -81,7 +81,7 @@ def prune(lease: Lease) -> None:
         delete_unused_stacks(connection)
         if aging:
             set_counter(connection, "aged_at", now)
-    lease.file.tidy()
+    _give_back_space(lease)
 
 
 def is_crowded(lease: Lease) -> bool:
@@ -89,6 +89,17 @@ def is_crowded(lease: Lease) -> bool:
     with lease.file.read() as connection:
         crowded_at = read_counter(connection, "crowded_at")
     return crowded_at is not None and abs(lease.clock() - crowded_at) < _CROWDED_FOR
+
+
+def _give_back_space(lease: Lease) -> None:
+    last_size = math.inf
+    while True:
+        lease.file.tidy()
+        with lease.write() as connection:
+            size = file_size(connection)
+            if size == used_size(connection) or size >= last_size:
+                return
+        last_size = size
 
 
 def _shrink(lease: Lease, size: float) -> None:

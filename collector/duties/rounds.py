@@ -1,5 +1,6 @@
 """The thread that does each duty in turn."""
 
+import math
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +14,7 @@ from .recovery import index_dead_letters, replay_journal, store_name
 from .retention import prune
 
 _EVERY = 1.0
+_TURN = 3.0
 # A live worker records its own outcomes well within this many seconds.
 _GRACE = 2.0
 _RECHECK_AFTER = 900.0
@@ -53,7 +55,7 @@ class Duties:
     def catch_up(self) -> None:
         """Do every duty now, on this thread, after any other process that is doing it."""
         for name, duty in self._duties(with_stores=True, grace=0, recheck_after=0):
-            while not self._do(name, duty) and not self._stopping.wait(0.05):
+            while not self._do(name, duty, math.inf) and not self._stopping.wait(0.05):
                 pass
 
     def _run(self) -> None:
@@ -64,7 +66,7 @@ class Duties:
                 for name, duty in self._duties(self._with_stores, _GRACE, _RECHECK_AFTER):
                     trouble = self._troubles.setdefault(name, Trouble())
                     try:
-                        self._do(name, duty)
+                        self._do(name, duty, _TURN)
                         trouble.clear()
                     except Exception as error:
                         trouble.report(f"The collector cannot {name}", error)
@@ -83,10 +85,10 @@ class Duties:
         duties.append(("delete old messages", prune))
         return duties
 
-    def _do(self, name: str, duty: Duty) -> bool:
+    def _do(self, name: str, duty: Duty, turn: float) -> bool:
         if self._stopping.is_set():
             return False
-        lease = Lease(self._file, name, self._clock, self._stopping)
+        lease = Lease(self._file, name, self._clock, self._stopping, turn)
         try:
             duty(lease)
         except Interrupted:

@@ -90,8 +90,14 @@ class Recorder:
         writer = self._writer()
         finished = _finished(writer, event.at, event.attempt, _ENDING_OF_CAUSE.get(event.cause, "deferred"))
         scheduled = events.RetryScheduled(
-            *(event.at, event.attempt.number, writer.producer, writer.sequence()),
-            *(event.due_at, event.cause, event.retries_used, event.max_retries),
+            event.at,
+            event.attempt.number,
+            writer.producer,
+            writer.sequence(),
+            event.due_at,
+            event.cause,
+            event.retries_used,
+            event.max_retries,
         )
         writer.add(_failure_note(event, finished, scheduled), urgent=True)
 

@@ -1,10 +1,12 @@
 import os
 import random
 import threading
+from contextlib import suppress
 
 import pytest
 
 from buslens.collector.duties.lease import LEASE, Interrupted, Lease
+from buslens.collector.duties.retention import prune
 from buslens.collector.search.members import BLOCK_SIZE
 from support.stories import DAY, NOON, lifecycle
 
@@ -76,6 +78,31 @@ def test_a_reader_with_no_limits_of_its_own_keeps_the_applications(open_archive)
     dashboard = open_archive()
     dashboard.collector.catch_up()
     assert dashboard.find() == [kept]
+
+
+def test_pruning_that_is_interrupted_at_any_step_is_finished_later(open_archive):
+    archive = open_archive(max_size="1 MiB")
+    archive.store([lifecycle({"n": n}, at=NOON - 9000 + n) for n in range(3000)])
+    assert archive.traces.health().messages == 3000
+    for steps in range(1, 8):
+        lease = Lease(archive.file, "delete old messages", lambda: archive.now, StopsAfter(steps))
+        with suppress(Interrupted):
+            prune(lease)
+        archive.now += LEASE + 1
+        assert len(archive.find()) == archive.traces.health().messages
+    archive.collector.catch_up()
+    assert os.path.getsize("traces.db") <= MIB
+    assert archive.sql("SELECT count(*) FROM search_terms WHERE term LIKE '%.n'") == [(len(archive.find()),)]
+
+
+class StopsAfter(threading.Event):
+    def __init__(self, steps):
+        super().__init__()
+        self.steps = steps
+
+    def is_set(self):
+        self.steps -= 1
+        return self.steps < 0
 
 
 def test_a_duty_has_one_holder_until_it_is_released_or_lapses(archive):
