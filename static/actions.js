@@ -27,10 +27,12 @@ document.addEventListener("htmx:confirm", (event) => {
   const label = ctx.sourceElement.textContent.trim();
   dialog.querySelector("h2").textContent = `${label}?`;
   dialog.querySelector("[data-question]").textContent = ctx.confirm;
-  dialog.querySelector("[value=yes]").textContent = label;
+  const yes = dialog.querySelector("[value=yes]");
+  yes.textContent = label;
   dialog.returnValue = "";
   dialog.addEventListener("close", () => (dialog.returnValue ? issueRequest() : dropRequest()), { once: true });
   dialog.showModal();
+  yes.focus();
 });
 
 document.addEventListener("htmx:finally:request", ({ detail: { ctx } }) => {

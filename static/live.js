@@ -6,6 +6,8 @@ const INTERVALS_AFTER_ACTION = [400, 600, 1000];
 
 const banner = document.getElementById("connection");
 const app = () => document.getElementById("app");
+// A page that reports bad input has nothing to follow.
+const follows = () => app().dataset.status !== "400";
 let timer;
 let latest = 0;
 let soon = [];
@@ -30,8 +32,7 @@ function explain(status) {
 
 async function refresh({ afterAction = false } = {}) {
   clearTimeout(timer);
-  // A page that reports bad input has nothing to follow.
-  if (document.hidden || app().dataset.status === "400") return;
+  if (document.hidden || !(follows() || afterAction)) return;
   const turn = ++latest;
   await htmx.ajax("GET", location.pathname + location.search, {
     source: banner,
@@ -60,7 +61,7 @@ banner.addEventListener("htmx:error", () => {
 
 banner.addEventListener("htmx:after:swap", ({ detail: { ctx } }) => {
   if (ctx.rowsHeld) show("Holding rows", "held", "New rows wait while you point at, select or scroll the list.");
-  else show("Live", "live");
+  else if (follows()) show("Live", "live");
 });
 
 document.addEventListener("buslens:acted", () => {
@@ -74,5 +75,5 @@ htmx.registerExtension("keep-open", {
   htmx_before_morph_attr: (_, { attrName }) => attrName !== "open",
 });
 
-if (app().dataset.status !== "400") show("Live", "live");
+if (follows()) show("Live", "live");
 timer = setTimeout(refresh, INTERVAL);

@@ -11,12 +11,17 @@ class Entry:
     label: str
     path: str
     icon: str
-    count: Callable[[Stats], int] | None = None
+    count: Callable[[Stats], int | None] | None = None
     urgent: bool = False
     """A count above zero means that a person must act."""
 
 
+def message_total(stats: Stats) -> int | None:
+    """Without the traces only dead letters are counted, which is no total."""
+    return sum(stats.states.values()) if stats.traces else None
+
+
 ENTRIES = (
-    Entry("Messages", "/messages", "messages", count=lambda stats: sum(stats.states.values())),
+    Entry("Messages", "/messages", "messages", count=message_total),
     Entry("Dead letters", "/dead-letters", "dead", count=lambda stats: stats.dead, urgent=True),
 )

@@ -45,6 +45,15 @@ def test_a_pasted_id_opens_its_message(depot, client):
     )
 
 
+def test_every_name_on_a_message_links_to_a_search_that_finds_it(depot, client):
+    [dead] = depot.dead_letters()
+    page = client.get(f"/messages/{dead}").text
+    searches = set(re.findall(r'href="(/messages\?q=(\w+):[^"]+)"', page))
+    assert {field for _, field in searches} == {"type", "queue", "worker", "handler", "error"}
+    for link, field in searches:
+        assert f'id="message-{dead}"' in client.get(html.unescape(link)).text, field
+
+
 def test_a_payload_is_exact_masked_and_bounded(depot, client):
     details = {"big": 2**63 + 1, "password": "hunter2", "many": list(range(3000)), "last": "still here"}
     answer = client.get(f"/messages/{depot.dispatch(details=details)}")
