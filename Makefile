@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PACKAGES := bus collector operations dashboard demo cli
 
-.PHONY: demo test check bench
+.PHONY: demo test check bench screenshots
 
 demo: .venv/.runtime
 	"$(BIN)/buslens" demo $(ARGS)
@@ -21,6 +21,9 @@ check: .venv/.dev
 # The peers live in an environment of their own, so they never become dependencies.
 bench: .venv/.runtime .venv/peers/.installed
 	"$(BIN)/python" -m benchmarks --peers .venv/peers/bin/python $(ARGS)
+
+screenshots: .venv/.dev
+	cd tests && "$(BIN)/python" -m browser.screenshots ../docs/images
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Buslens needs Python 3.11 or newer: make PYTHON=python3.11 $(MAKECMDGOALS)")'

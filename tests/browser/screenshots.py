@@ -2,8 +2,10 @@
 
 import sys
 import tempfile
+from io import BytesIO
 from pathlib import Path
 
+from PIL import Image
 from playwright.sync_api import expect
 
 from support import chromium
@@ -18,7 +20,9 @@ def take(page, path, scale="css"):
     shown = page.locator("body").inner_text()
     for folder in (CHECKOUT, Path(tempfile.gettempdir()), Path(sys.prefix)):
         assert f"{folder}/" not in shown, f"{path.name} would show {folder}"
-    page.screenshot(path=path, scale=scale, animations="disabled")
+    picture = Image.open(BytesIO(page.screenshot(scale=scale, animations="disabled")))
+    # Flat colours lose nothing visible in a palette, and the file is a third of the size.
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1).save(path, optimize=True)
     print(f"{path.name}: {path.stat().st_size // 1024} KiB")
 
 
@@ -40,7 +44,7 @@ def photograph(browser, demo, folder):
     page.get_by_role("switch").click()
     page.get_by_role("button", name="Retry").click()
     expect(page.locator("#standing")).to_contain_text("Succeeded", timeout=30_000)
-    page.set_viewport_size({"width": 1360, "height": 940})
+    page.set_viewport_size({"width": 1360, "height": 902})
     page.reload()
     take(page, folder / "message.png", scale="device")
 
