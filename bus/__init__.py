@@ -1,6 +1,7 @@
 """The message bus."""
 
 from .bus import Bus
+from .chains.chain import Chain
 from .diagnostics.marks import Secret
 from .errors import (
     BuslensError,
@@ -16,11 +17,15 @@ from .handling.middleware import Middleware, Next
 from .handling.retry import Retry, RetryAfter, Unrecoverable
 from .messages.codec import Codec
 from .messages.envelope import Envelope
+from .messages.headers import ChainFailure
 from .routing.registry import Registry
+from .routing.transports import SyncTransport
 
 __all__ = [
     "Bus",
     "BuslensError",
+    "Chain",
+    "ChainFailure",
     "Codec",
     "ConfigurationError",
     "Context",
@@ -37,5 +42,6 @@ __all__ = [
     "Secret",
     "Step",
     "StoreError",
+    "SyncTransport",
     "Unrecoverable",
 ]

@@ -1,22 +1,25 @@
 """The bus."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol, Unpack
 
 from .handling.drivers import ASYNC, SYNC, run_sync
 from .handling.instruments import Instrument
 from .handling.middleware import Middleware, checked_middleware
+from .handling.strands import on_behalf_of_creator
+from .integrations import follow
 from .messages.envelope import Envelope
-from .quantities import Duration
 from .routing.catalog import Catalog
 from .routing.declarations import checked_name
 from .routing.plans import RouteSummary
 from .routing.registry import Declaration, Registry
-from .sending.dispatcher import Dispatch, read_when
+from .routing.transports import SyncTransport, read_transports
+from .sending.dispatcher import Dispatch, DispatchOptions
 from .sending.origin import calling_line
 from .stores import store_at
+from .transactions.block import TransactionBlock
+from .transactions.transaction import Transactions
 
 
 class Observer(Protocol):
@@ -35,6 +38,7 @@ class Bus(Registry):
         self,
         url: str | None = None,
         *,
+        transports: Mapping[str, str | SyncTransport] | None = None,
         middleware: Iterable[Middleware] = (),
         instruments: Iterable[Instrument] = (),
         default_queue: str | None = None,
@@ -48,60 +52,51 @@ class Bus(Registry):
         self.middleware = checked_middleware(middleware)
         self.instruments = list(instruments)
         self.observers: list[Observer] = []
-        self.catalog = Catalog(default_queue)
+        self.catalog = Catalog(default_queue, read_transports(transports or {}))
+        self.transactions = Transactions()
 
-    def dispatch(
-        self,
-        message: Any,
-        *,
-        delay: Duration | None = None,
-        at: datetime | None = None,
-        stamps: Sequence[object] = (),
-    ) -> Envelope:
-        """Run an unrouted message now; store a routed one, durably, before returning."""
-        return run_sync(Dispatch(self, SYNC, calling_line(), read_when(delay, at), stamps).one(message))
+    def dispatch(self, message: Any, **options: Unpack[DispatchOptions]) -> Envelope:
+        """Run an unrouted message now; store a routed one, durably, before returning.
 
-    async def dispatch_async(
-        self,
-        message: Any,
-        *,
-        delay: Duration | None = None,
-        at: datetime | None = None,
-        stamps: Sequence[object] = (),
-    ) -> Envelope:
+        For a chain, the envelope is that of its first step.
+        """
+        return run_sync(Dispatch(self, SYNC, calling_line(), **options).one(message))
+
+    @on_behalf_of_creator
+    async def dispatch_async(self, message: Any, **options: Unpack[DispatchOptions]) -> Envelope:
         """`dispatch`, without blocking the event loop."""
-        return await Dispatch(self, ASYNC, calling_line(), read_when(delay, at), stamps).one(message)
+        return await Dispatch(self, ASYNC, calling_line(), **options).one(message)
 
-    def dispatch_many(
-        self,
-        messages: Iterable[Any],
-        *,
-        delay: Duration | None = None,
-        at: datetime | None = None,
-        stamps: Sequence[object] = (),
-    ) -> list[Envelope]:
+    def dispatch_many(self, messages: Iterable[Any], **options: Unpack[DispatchOptions]) -> list[Envelope]:
         """Store the routed messages in one commit, all or none; then run the inline ones in order."""
-        return run_sync(Dispatch(self, SYNC, calling_line(), read_when(delay, at), stamps).many(messages))
+        return run_sync(Dispatch(self, SYNC, calling_line(), **options).many(messages))
 
+    @on_behalf_of_creator
     async def dispatch_many_async(
-        self,
-        messages: Iterable[Any],
-        *,
-        delay: Duration | None = None,
-        at: datetime | None = None,
-        stamps: Sequence[object] = (),
+        self, messages: Iterable[Any], **options: Unpack[DispatchOptions]
     ) -> list[Envelope]:
         """`dispatch_many`, without blocking the event loop."""
-        return await Dispatch(self, ASYNC, calling_line(), read_when(delay, at), stamps).many(messages)
+        return await Dispatch(self, ASYNC, calling_line(), **options).many(messages)
+
+    def transaction(self, connection: Any) -> TransactionBlock:
+        """Hold messages until a sqlite3 or psycopg connection commits. Nested, it is a savepoint."""
+        return TransactionBlock(self, connection)
+
+    def follow(self, database: Any) -> None:
+        """Hold messages during the transactions of a SQLAlchemy session factory or a Django database.
+
+        Workers sweep the outbox of each followed database; a URL is given for that alone.
+        """
+        follow(self, database)
 
     def routes(self) -> list[RouteSummary]:
         """Where each known message type goes, and what handles it."""
         return [
             RouteSummary(
                 plan.name,
-                plan.queue,
+                plan.queue or plan.transport,
                 tuple(handler.name for handler in plan.handlers),
-                plan.retry if plan.queue else None,
+                plan.retry if plan.queue or plan.transport else None,
                 plan.timeout,
             )
             for plan in self.catalog.plans()

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from . import signals
 from .bus import Bus
+from .chains.stored import abandon
 from .errors import Conflict
 from .messages.envelope import Envelope
 from .messages.headers import UNREADABLE_TYPE, decode_headers, encode_headers
-from .stores.contract import MAIN_LANE, Delete, Row, RowState, Store, Update, moved
+from .stores.contract import MAIN_LANE, Delete, Group, Row, RowState, Store, Update, moved
 
 REMOVED_KEPT_FOR = 86400.0
 
@@ -53,7 +54,10 @@ def restore_rows(bus: Bus, rows: Sequence[Row], *, actor: str) -> list[str]:
 def purge_removed(store: Store, limit: int = 500) -> None:
     """Delete for good some of what was removed more than a day ago."""
     if rows := store.rows(state="removed", due_by=store.now() - REMOVED_KEPT_FOR, limit=limit):
-        store.commit([[Delete(row.id, row.token)] for row in rows], durable=False)
+        groups: list[Group] = [
+            [Delete(row.id, row.token), *abandon(store, decode_headers(row.headers).chain)] for row in rows
+        ]
+        store.commit(groups, durable=False)
 
 
 def _revived(row: Row, now: float) -> Update:

@@ -4,6 +4,7 @@ Event times are UTC seconds since the epoch.
 """
 
 import logging
+from collections.abc import Iterable
 from typing import Any, Generic, Literal, TypeVar
 
 from blinker import NamedSignal
@@ -30,6 +31,16 @@ class EventSignal(NamedSignal, Generic[EventT]):
                 log_failure(logger, logging.ERROR, f"A receiver of {self.name} failed", error, envelope)
 
 
+Announcement = tuple[EventSignal[Any], Any]
+"""An event to emit once the change that it reports is committed."""
+
+
+def announce(bus: Any, announcements: Iterable[Announcement]) -> None:
+    for signal, event in announcements:
+        if signal.receivers:
+            signal.emit(bus, event)
+
+
 class MessageEvent(Struct, frozen=True):
     envelope: Envelope
     at: float
@@ -45,6 +56,22 @@ class Sent(MessageEvent, frozen=True):
 
 class Discarded(MessageEvent, frozen=True):
     reason: str
+
+
+class Held(MessageEvent, frozen=True):
+    until: str
+    """What it waits for, as a phrase: `its transaction commits`."""
+
+
+class Released(MessageEvent, frozen=True):
+    pass
+
+
+class ChainEvent(MessageEvent, frozen=True):
+    """The envelope is that of the step which has ended."""
+
+    following: str | None
+    """The id of the next step, or of the `on_error` message."""
 
 
 class HandlerStarting(MessageEvent, frozen=True):
@@ -121,6 +148,8 @@ class WorkerStatus(Struct, frozen=True):
 
 
 dispatched = EventSignal[Dispatched]("dispatched", "`dispatch` was called; no middleware has run yet.")
+held = EventSignal[Held]("held", "A message waits for a handler to succeed or a transaction to commit.")
+released = EventSignal[Released]("released", "What a held message waited for has happened.")
 sent = EventSignal[Sent]("sent", "The store has the message.")
 discarded = EventSignal[Discarded]("discarded", "A dispatched message will never be sent or handled.")
 inline_finished = EventSignal[AttemptFinished]("inline_finished", "An inline message succeeded or failed.")
@@ -128,6 +157,16 @@ inline_finished = EventSignal[AttemptFinished]("inline_finished", "An inline mes
 handler_starting = EventSignal[HandlerStarting]("handler_starting", "A handler is about to run.")
 handler_success = EventSignal[HandlerFinished]("handler_success", "A handler returned.")
 handler_failure = EventSignal[HandlerFinished]("handler_failure", "A handler raised.")
+
+sync_failed = EventSignal[AttemptFailed]("sync_failed", "An attempt on the sync transport failed.")
+sync_retrying = EventSignal[Retried]("sync_retrying", "The sync transport is about to try again.")
+sync_dead_lettered = EventSignal[DeadLettered](
+    "sync_dead_lettered", "The sync transport stored a dead letter."
+)
+
+chain_advanced = EventSignal[ChainEvent]("chain_advanced", "A step succeeded, and the next is dispatched.")
+chain_completed = EventSignal[ChainEvent]("chain_completed", "The last step succeeded.")
+chain_failed = EventSignal[ChainEvent]("chain_failed", "A step failed for good.")
 
 message_received = EventSignal[Received]("message_received", "A worker is starting an attempt.")
 message_handled = EventSignal[AttemptFinished]("message_handled", "A success is committed.")

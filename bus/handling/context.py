@@ -1,20 +1,45 @@
-"""What a running handler can ask about its message."""
+"""What a running handler can ask about its message, and do to its chain."""
 
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
+from ..chains.chain import ChainEdits
 from ..messages.envelope import Envelope
+from ..messages.headers import ChainFailure
+
+if TYPE_CHECKING:
+    from ..bus import Bus
+    from ..sending.parcels import Parcel
 
 
 class Context:
     """Given to a handler parameter that is annotated with this class."""
 
-    __slots__ = ("attempt", "envelope", "handler")
+    __slots__ = ("attempt", "bus", "edits", "envelope", "handler", "held", "in_worker", "succeeded")
 
-    def __init__(self, envelope: Envelope, attempt: int, handler: str) -> None:
+    def __init__(self, bus: "Bus", envelope: Envelope, attempt: int, handler: str, in_worker: bool) -> None:
+        self.bus = bus
         self.envelope = envelope
         self.attempt = attempt
         """Counts from 1, through retries of every kind."""
         self.handler = handler
+        self.in_worker = in_worker
+        self.held: list[Parcel] = []
+        self.edits: ChainEdits | None = None
+        self.succeeded: bool | None = None
+        """None until the attempt is over."""
+
+    @property
+    def chain(self) -> ChainEdits:
+        """Steps added here join the chain if this handler succeeds. A lone message becomes a chain."""
+        if self.edits is None:
+            self.edits = ChainEdits(self.bus, self.in_worker)
+        return self.edits
+
+    @property
+    def failure(self) -> ChainFailure | None:
+        """What went wrong, when this message is a chain's `on_error`."""
+        return self.envelope.headers.failure
 
 
 current_context: ContextVar[Context | None] = ContextVar("buslens_context", default=None)

@@ -8,6 +8,7 @@ from contextvars import copy_context
 from typing import Any, Protocol, TypeVar
 
 from ..errors import ConfigurationError
+from .strands import continue_strand, current_strand
 
 T = TypeVar("T")
 
@@ -26,7 +27,7 @@ class SyncDriver:
 
     async def finish(self, coroutine: Coroutine[Any, Any, T]) -> T:
         if asyncio._get_running_loop() is None:
-            return asyncio.run(coroutine)
+            return asyncio.run(_await_for(current_strand(), coroutine))
         coroutine.close()
         raise ConfigurationError(
             "This handler is async, and an event loop is running in this thread: "
@@ -41,7 +42,7 @@ class AsyncDriver:
     async def call(self, function: Callable[..., T], *arguments: Any) -> T:
         loop = asyncio.get_running_loop()
         running = loop.run_in_executor(
-            self._threads, copy_context().run, _call_in_thread, function, arguments
+            self._threads, copy_context().run, _call_for, current_strand(), function, arguments
         )
         try:
             return await asyncio.shield(running)
@@ -55,7 +56,13 @@ class AsyncDriver:
         return await coroutine
 
 
-def _call_in_thread(function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+async def _await_for(caller: object, coroutine: Coroutine[Any, Any, T]) -> T:
+    continue_strand(caller)
+    return await coroutine
+
+
+def _call_for(caller: object, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    continue_strand(caller)
     try:
         return function(*arguments)
     except StopIteration as error:

@@ -1,6 +1,7 @@
 """One attempt: a message through middleware and handlers. Written once, for both drivers."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from time import perf_counter
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from ..errors import NoHandler
 from ..messages.envelope import Envelope
 from ..routing.handlers import Handler
 from ..routing.plans import Plan
+from ..sending.parcels import HANDLER_FAILED, Parcel, discard
 from .attempt import Attempt, HandlerRun
 from .context import Context, current_context
 from .drivers import Driver
@@ -25,6 +27,12 @@ if TYPE_CHECKING:
     from ..bus import Bus
 
 
+def as_one(errors: Sequence[BaseException], subject: str) -> BaseException:
+    return (
+        errors[0] if len(errors) == 1 else BaseExceptionGroup(f"{len(errors)} failures in {subject}", errors)
+    )
+
+
 class Execution:
     """Call `run` once; the other attributes then say what came of it."""
 
@@ -33,8 +41,10 @@ class Execution:
         "_driver",
         "_number",
         "_plan",
+        "_prepare_steps",
         "_raised",
         "_start",
+        "contexts",
         "envelope",
         "faults",
         "interruption",
@@ -42,7 +52,17 @@ class Execution:
         "succeeded",
     )
 
-    def __init__(self, bus: "Bus", driver: Driver, plan: Plan, envelope: Envelope, number: int) -> None:
+    def __init__(
+        self,
+        bus: "Bus",
+        driver: Driver,
+        plan: Plan,
+        envelope: Envelope,
+        number: int,
+        prepare_steps: Callable[[Context], Awaitable[None]] | None = None,
+    ) -> None:
+        """A worker gives `prepare_steps`, which makes the steps that a handler adds ready for the store."""
+        self._prepare_steps = prepare_steps
         self._bus = bus
         self._driver = driver
         self._plan = plan
@@ -51,6 +71,7 @@ class Execution:
         self.envelope = envelope
         self.runs: list[HandlerRun] = []
         self.faults: list[Fault] = []
+        self.contexts: list[Context] = []
         self.succeeded: list[Context] = []
         """A context for each handler whose work stands."""
         self.interruption: BaseException | None = None
@@ -82,6 +103,17 @@ class Execution:
         duration = perf_counter() - self._start
         return Attempt(self._number, worker, started_at, duration, tuple(self.runs), failures, error)
 
+    def take_held(self) -> list[Parcel]:
+        """The `after_current` messages of the handlers whose work stands, in order. Discards the others."""
+        standing: list[Parcel] = []
+        for context in self.contexts:
+            context.succeeded = context in self.succeeded
+            if context.held and context.succeeded:
+                standing += [parcel for parcel in context.held if parcel.waiting]
+            elif context.held:
+                discard(self._bus, context.held, HANDLER_FAILED)
+        return standing
+
     async def _call_handlers(self, envelope: Envelope) -> Envelope:
         plan, headers = self._plan, envelope.headers
         if not plan.handlers and not plan.allow_no_handler:
@@ -103,9 +135,7 @@ class Execution:
                 raise error
         self.envelope = envelope = replace(envelope, results=results)
         if self.faults:
-            errors = [error for _, error in self.faults]
-            many = f"{len(errors)} handlers of {plan.name} failed"
-            self._raised = errors[0] if len(errors) == 1 else BaseExceptionGroup(many, errors)
+            self._raised = as_one([error for _, error in self.faults], plan.name)
             raise self._raised
         return envelope
 
@@ -115,7 +145,8 @@ class Execution:
             signals.handler_starting.emit(
                 bus, signals.HandlerStarting(envelope, bus.clock(), handler.name, number)
             )
-        context = Context(envelope, number, handler.name)
+        context = Context(bus, envelope, number, handler.name, self._prepare_steps is not None)
+        self.contexts.append(context)
         outer = current_context.set(context)
         start = perf_counter()
         error: BaseException | None = None
@@ -144,7 +175,11 @@ class Execution:
     async def _invoke(self, handler: Handler, context: Context) -> Any:
         result = handler.call(context) if handler.is_async else await self._driver.call(handler.call, context)
         # By the result, not the signature: a plain decorator hides that a function is async.
-        return await self._driver.finish(result) if type(result) is CoroutineType else result
+        if type(result) is CoroutineType:
+            result = await self._driver.finish(result)
+        if context.edits and self._prepare_steps:
+            await self._prepare_steps(context)
+        return result
 
     def _explained(self, error: BaseException) -> BaseException:
         if self.interruption and isinstance(error, asyncio.CancelledError):

@@ -1,7 +1,6 @@
 """From an attempt that did not succeed to store changes, and the events that follow their commit. Pure."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 from .. import signals
 from ..messages.envelope import Envelope
 from ..messages.headers import UNREADABLE_TYPE, FailedAttempt, encode_headers
+from ..signals import Announcement
 from ..stores.contract import MAIN_LANE, Change, Row, moved
 from .attempt import Attempt
 from .retry import Retry
@@ -18,13 +18,14 @@ HISTORY_KEPT = 10
 MAX_CRASHES = 3
 SUSPECT_LANE = "suspect"
 
-Announcement = tuple[signals.EventSignal[Any], Any]
-
 
 class Settlement(Struct, frozen=True):
     changes: list[Change]
     """Committed together or not at all."""
     events: list[Announcement]
+
+    def __add__(self, other: "Settlement") -> "Settlement":
+        return Settlement(self.changes + other.changes, self.events + other.events)
 
 
 class Unfinished(Struct, frozen=True):
@@ -38,9 +39,11 @@ class Unfinished(Struct, frozen=True):
     """Handlers that succeeded in it."""
 
 
-def after_failure(case: Unfinished, faults: Sequence[Fault], now: float) -> Settlement:
+def after_failure(
+    case: Unfinished, faults: Sequence[Fault], now: float, *, can_wait: bool = True
+) -> Settlement:
     row, headers = case.row, case.envelope.headers
-    standing = Standing(row.failures, row.deferrals, now - (headers.deferred_since or now))
+    standing = Standing(row.failures, row.deferrals, now - (headers.deferred_since or now), can_wait)
     verdict = (
         judge(faults, case.retry, standing, now) if faults else Verdict(None, "a handler is never retried")
     )

@@ -25,6 +25,8 @@ class Standing(Struct, frozen=True):
     retries_used: int = 0
     deferrals: int = 0
     deferred_for: float = 0.0
+    can_wait: bool = True
+    """False in the caller, where every retry is at once and `RetryAfter` uses one up."""
 
 
 class Verdict(Struct, frozen=True):
@@ -63,13 +65,13 @@ def _judge_one(error: BaseException, retry: Retry, standing: Standing, now: floa
         return Verdict(None, "no handler was found")
     if not retry.allows(error):
         return Verdict(None, f"{type(error).__name__} is never retried")
-    if isinstance(error, RetryAfter):
+    if isinstance(error, RetryAfter) and standing.can_wait:
         return _judge_deferral(error, retry, standing, now)
     if standing.retries_used >= retry.max_retries:
-        spent = {0: "it has no retries", 1: "its one retry is used"}
+        spent = {0: "it has no retries", 1: "its one retry is used", 2: "both retries are used"}
         return Verdict(None, spent.get(retry.max_retries, f"all {retry.max_retries} retries are used"))
     reason = f"retry {standing.retries_used + 1} of {retry.max_retries}"
-    return Verdict("failure", reason, retry.backoff(standing.retries_used))
+    return Verdict("failure", reason, retry.backoff(standing.retries_used) if standing.can_wait else 0.0)
 
 
 def _judge_deferral(request: RetryAfter, retry: Retry, standing: Standing, now: float) -> Verdict:

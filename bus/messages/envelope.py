@@ -27,6 +27,8 @@ class Envelope(Struct, frozen=True):
     """It is passing through middleware on its way to handlers. An inline message is both."""
     results: dict[str, Any] | None = None
     """What each handler returned, by handler name, once they have run in this process."""
+    dead: bool = False
+    """The sync transport has made it a dead letter instead of raising."""
 
     @property
     def type(self) -> str:
@@ -39,6 +41,10 @@ class Envelope(Struct, frozen=True):
     @property
     def flow_id(self) -> str:
         return self.headers.flow_id or self.id
+
+    @property
+    def chain_id(self) -> str | None:
+        return self.headers.chain.id if self.headers.chain else None
 
     @property
     def result(self) -> Any:

@@ -27,6 +27,40 @@ class FailedAttempt(Struct, frozen=True, omit_defaults=True):
     failures: tuple[Failure, ...]
 
 
+class ChainLink(Struct, frozen=True, omit_defaults=True):
+    id: str
+    """The id of the chain's first step."""
+    position: int
+    """Counts from 0."""
+    length: int
+    """Steps in all, as far as this step knows: a later one can add more."""
+    on_error: str | None = None
+    """The type of the message that a final failure dispatches."""
+
+
+class ChainFailure(Struct, frozen=True, kw_only=True):
+    """What an `on_error` message is told. Its text is redacted."""
+
+    chain_id: str
+    position: int
+    step_id: str
+    step_type: str
+    attempts: int
+    errors: tuple[Failure, ...]
+    """One for each handler that failed in the last attempt."""
+
+    @property
+    def type(self) -> str:
+        return self.errors[0].type
+
+    @property
+    def message(self) -> str:
+        return self.errors[0].message
+
+    def __str__(self) -> str:
+        return f"{self.step_type} failed: {self.type}: {self.message}"
+
+
 class Headers(Struct, frozen=True, omit_defaults=True):
     type: str
     dispatched_at: float = 0.0
@@ -39,6 +73,11 @@ class Headers(Struct, frozen=True, omit_defaults=True):
     secrets: tuple[str, ...] = ()
     """Payload paths marked secret, such as `card.number`. Lists add no step; `*` stands for any key."""
     stamps: tuple[EncodedStamp, ...] = ()
+    chain: ChainLink | None = None
+    failure: ChainFailure | None = None
+    """Set on a chain's `on_error` message."""
+    riding: bool = False
+    """An inline message that follows a queued one. It rides that queue, so that a crash cannot lose it."""
     max_retries: int | None = None
     """The retry budget at the last failure."""
     handled: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """One bus's declarations, checked against each other and turned into plans."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from ..errors import ConfigurationError, UnknownType
 from ..handling.retry import Retry
@@ -9,12 +10,14 @@ from .declarations import MessageType, Route
 from .handlers import Handler
 from .plans import Plan
 from .registry import Declaration
+from .transports import SyncTransport
 
 DEFAULT_QUEUE = "default"
 
 
 class Catalog:
-    def __init__(self, default_queue: str | None) -> None:
+    def __init__(self, default_queue: str | None, transports: Mapping[str, SyncTransport]) -> None:
+        self._transports = transports
         self._default_queue = default_queue
         self._types: dict[type, MessageType] = {}
         self._routes: dict[type, Route] = {}
@@ -33,6 +36,13 @@ class Catalog:
                 self._add_type(declaration)
         self._by_class, self._by_name = {}, {}
 
+    def plan_of(self, message: object) -> Plan:
+        if isinstance(message, type):
+            raise ConfigurationError(
+                f"Dispatch an instance, as in {message.__name__}(...), not the class itself."
+            )
+        return self.plan_for(type(message))
+
     def plan_for(self, kind: type) -> Plan:
         plan = self._by_class.get(kind)
         if plan is None:
@@ -50,8 +60,10 @@ class Catalog:
         return sorted(map(self.plan_for, self._known_classes()), key=lambda plan: plan.name)
 
     def queues(self) -> list[str]:
-        named = {self._queue_of(route) for route in self._routes.values()} | {self._default_queue}
-        return sorted(queue for queue in named if queue)
+        """Every queue on which a message can wait. A sync transport's dead letters are retried on its own."""
+        named = {self._queue_of(route) for route in self._routes.values() if route.transport is None}
+        named |= {name for name, transport in self._transports.items() if transport.failure_transport}
+        return sorted(queue for queue in {*named, self._default_queue} if queue)
 
     def _add_handler(self, handler: Handler) -> None:
         for known in self.handlers:
@@ -63,6 +75,15 @@ class Catalog:
         self.handlers.append(handler)
 
     def _add_route(self, route: Route) -> None:
+        if route.transport is not None and route.transport not in self._transports:
+            raise ConfigurationError(
+                f"This bus has no transport named {route.transport!r}; it has "
+                f"{', '.join(self._transports) or 'none'}. Name it in Bus(transports={{...}}), or use queue=."
+            )
+        if route.transport is not None and route.timeout is not None:
+            raise ConfigurationError(
+                "The sync transport runs in its caller, where a timeout cannot be enforced."
+            )
         if self._routes.setdefault(route.kind, route) != route:
             raise ConfigurationError(
                 f"{route.kind.__qualname__} already has a route. Give all its options in one bus.route."
@@ -83,12 +104,20 @@ class Catalog:
         declared = self._types.get(kind)
         if declared is None:
             base = next((self._types[base] for base in kind.__mro__ if base in self._types), None)
-            declared = MessageType(kind, allow_no_handler=bool(base and base.allow_no_handler))
+            declared = MessageType(kind)
+            if base:
+                declared = replace(
+                    declared, allow_no_handler=base.allow_no_handler, after_commit=base.after_commit
+                )
         handlers = tuple(handler for handler in self.handlers if issubclass(kind, handler.accepts))
         route = next((self._routes[base] for base in kind.__mro__ if base in self._routes), None)
         name = _names_of(declared)[0]
         if route is None:
-            return Plan(declared, name, handlers, self._default_queue, Retry(), None)
+            return Plan(declared, name, handlers, self._default_queue, Retry())
+        if route.transport is not None:
+            sync = self._transports[route.transport]
+            retry = route.retry if sync.retry else replace(route.retry, max_retries=0)
+            return Plan(declared, name, handlers, None, retry, None, sync, route.transport)
         return Plan(declared, name, handlers, self._queue_of(route), route.retry, route.timeout)
 
     def _queue_of(self, route: Route) -> str:

@@ -20,12 +20,14 @@ class MessageType:
     upgrade: Upgrade | None = None
     codec: Codec | None = None
     allow_no_handler: bool = False
+    after_commit: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
     kind: type
     queue: str | None
+    transport: str | None
     retry: Retry
     timeout: float | None
 

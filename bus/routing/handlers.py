@@ -20,11 +20,15 @@ class Handler:
     """The name and its aliases."""
     accepts: tuple[type, ...]
     is_async: bool
+    after_commit: bool
     call: Callable[[Context], Any]
 
 
 def read_handler(
-    function: Callable[..., Any], name: str | None = None, aliases: Iterable[str] = ()
+    function: Callable[..., Any],
+    name: str | None = None,
+    aliases: Iterable[str] = (),
+    after_commit: bool = False,
 ) -> Handler:
     if isinstance(function, type) or not callable(function):
         raise ConfigurationError(
@@ -65,6 +69,7 @@ def read_handler(
         (name, *checked_aliases(aliases)),
         accepts,
         is_async,
+        after_commit,
         call_with_context if wants_context else call,
     )
 

@@ -10,6 +10,7 @@ from ..handling.retry import Retry
 from ..messages.codec import Codec, JsonCodec
 from .declarations import MessageType
 from .handlers import Handler
+from .transports import SyncTransport
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,22 @@ class Plan:
     name: str
     handlers: tuple[Handler, ...]
     queue: str | None
-    """None for a message that runs inline."""
+    """None for a message that runs in its caller."""
     retry: Retry
-    timeout: float | None
+    timeout: float | None = None
+    sync: SyncTransport | None = None
+    transport: str | None = None
+
+    @cached_property
+    def after_commit(self) -> bool:
+        """Whether a transaction holds the whole message, when the call does not say."""
+        if self.declared.after_commit is not None:
+            return self.declared.after_commit
+        return bool(self.queue) or 0 < len(self.handlers) == len(self.handlers_after_commit)
+
+    @cached_property
+    def handlers_after_commit(self) -> tuple[str, ...]:
+        return tuple(handler.name for handler in self.handlers if handler.after_commit)
 
     @cached_property
     def codec(self) -> Codec:
@@ -34,6 +48,10 @@ class Plan:
     @cached_property
     def is_async(self) -> bool:
         return any(handler.is_async for handler in self.handlers)
+
+    @property
+    def may_be_stored(self) -> bool:
+        return bool(self.queue or (self.sync and self.sync.failure_transport))
 
     @property
     def allow_no_handler(self) -> bool:

@@ -21,11 +21,13 @@ class MessageOptions(TypedDict, total=False):
     upgrade: Upgrade
     codec: Codec
     allow_no_handler: bool
+    after_commit: bool
 
 
 class HandlerOptions(TypedDict, total=False):
     name: str
     aliases: Iterable[str]
+    after_commit: bool
 
 
 class Registry:
@@ -68,19 +70,22 @@ class Registry:
         self,
         *kinds: type,
         queue: str | None = None,
+        transport: str | None = None,
         retry: Retry | None = None,
         timeout: Duration | None = None,
     ) -> None:
-        """Send messages of these classes, and of their subclasses, to workers."""
+        """Send messages of these classes, and of their subclasses, to a queue or a transport."""
         if not kinds:
             raise ConfigurationError("route needs a message class, as in bus.route(SendMail, queue='mail').")
         if not isinstance(retry, Retry | None):
             raise ConfigurationError(f"retry= takes a policy such as Retry(max_retries=5), not {retry!r}.")
+        if queue is not None and transport is not None:
+            raise ConfigurationError("A route takes queue= or transport=, not both.")
         if queue is not None:
             checked_name(queue, "A queue's name")
         limit = None if timeout is None else seconds(timeout, "timeout", positive=True)
         for kind in kinds:
-            self._declare(Route(checked_class(kind, "route"), queue, retry or Retry(), limit))
+            self._declare(Route(checked_class(kind, "route"), queue, transport, retry or Retry(), limit))
 
     def _decorate(
         self, target: Any, read: Callable[..., Declaration], options: Mapping[str, Any], known: type

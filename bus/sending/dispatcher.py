@@ -1,155 +1,276 @@
-"""What `dispatch` does, written once for both drivers."""
+"""What `dispatch` does, written once for both drivers: store a message, run it here, or hold it."""
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from msgspec.structs import replace
 
-from .. import signals
+from ..chains.chain import Chain, Remainder, check_steps
+from ..diagnostics.logs import log_failure
 from ..errors import ConfigurationError
-from ..handling.context import current_context
+from ..handling.context import Context, current_context
 from ..handling.drivers import Driver
-from ..handling.instruments import stamped
-from ..handling.middleware import through
-from ..handling.pipeline import Execution
+from ..handling.pipeline import as_one
 from ..messages.codec import encode_checked
 from ..messages.envelope import Envelope
-from ..messages.headers import Headers
+from ..messages.headers import ChainLink
 from ..messages.ids import new_id
-from ..quantities import Duration, seconds
+from ..quantities import Duration
 from ..routing.plans import Plan
-from .outgoing import NOW, Outgoing, When, announce_discarded, send
+from .chaining import run_chain
+from .packing import Packer
+from .parcels import (
+    HANDLER_FAILED,
+    NOT_PASSED_ON,
+    NOW,
+    Local,
+    Outgoing,
+    Parcel,
+    When,
+    announce_discarded,
+    announce_held,
+    announce_released,
+    discard,
+    read_when,
+    send,
+)
 
 if TYPE_CHECKING:
     from ..bus import Bus
 
+logger = logging.getLogger("buslens.messages")
 
-def read_when(delay: Duration | None, at: datetime | None) -> When:
-    if at is None:
-        return NOW if delay is None else When(delay=seconds(delay, "delay"))
-    if delay is not None:
-        raise ConfigurationError("Give delay= or at=, not both.")
-    if not isinstance(at, datetime) or at.utcoffset() is None:
-        raise ConfigurationError(
-            f"at= needs a datetime with a time zone, such as datetime.now(UTC), not {at!r}."
-        )
-    return When(at=at.timestamp())
+
+class DispatchOptions(TypedDict, total=False):
+    delay: Duration | None
+    at: datetime | None
+    stamps: Sequence[object]
+    after_current: bool
+    after_commit: bool | None
 
 
 class Dispatch:
-    """One call of `dispatch` or `dispatch_many`."""
+    """One call of `dispatch` or `dispatch_many`, and whatever then runs in that caller."""
 
-    __slots__ = ("_bus", "_driver", "_origin", "_stamps", "_unsent", "_when")
+    __slots__ = ("_after_commit", "_waits_for", "_when", "bus", "driver", "late_errors", "packer")
 
-    def __init__(self, bus: "Bus", driver: Driver, origin: str, when: When, stamps: Sequence[object]) -> None:
-        self._bus = bus
-        self._driver = driver
-        self._origin = origin
-        self._when = when
-        self._stamps = stamps
-        self._unsent: dict[str, Envelope] = {}
+    def __init__(
+        self,
+        bus: "Bus",
+        driver: Driver,
+        origin: str | None = None,
+        *,
+        delay: Duration | None = None,
+        at: datetime | None = None,
+        stamps: Sequence[object] = (),
+        after_current: bool = False,
+        after_commit: bool | None = None,
+    ) -> None:
+        self.bus = bus
+        self.driver = driver
+        self.packer = Packer(bus, origin, stamps)
+        self.late_errors: list[tuple[Envelope, Exception]] = []
+        """Failures of messages that others set off. They are raised last, so that they stop nothing."""
+        self._when = read_when(delay, at)
+        self._after_commit = after_commit
+        self._waits_for = _running_handler(bus) if after_current else None
 
     async def one(self, message: Any) -> Envelope:
-        plan = self._plan_for(message)
-        if plan.queue is None:
-            return await self._run_inline(plan, self._open(plan, message))
-        try:
-            return await self._pass_middleware(plan, message, None)
-        except BaseException as error:
-            self._discard_unsent(error)
-            raise
+        placed = await self._start(message, None)
+        return await self._finish(placed) if isinstance(placed, Local) else placed
 
     async def many(self, messages: Iterable[Any]) -> list[Envelope]:
         """The routed messages are stored in one commit, or none is; the inline ones then run in order."""
-        planned = [(self._plan_for(message), message) for message in messages]
-        batch: list[Outgoing] = []
+        batch: list[Parcel] = []
+        placed: list[Envelope | Local] = []
         try:
-            stored = [await self._pass_middleware(plan, each, batch) for plan, each in planned if plan.queue]
-            if batch:
-                await self._driver.call(self._send, batch)
+            for message in messages:
+                placed.append(await self._start(message, batch))
+            await self._hand_over(batch, self._waits_for)
+            batch.clear()
+            return [await self._finish(each) if isinstance(each, Local) else each for each in placed]
         except BaseException as error:
-            self._discard_unsent(error)
+            unrun = [each for each in placed if isinstance(each, Local)]
+            discard(self.bus, [*batch, *unrun], f"dispatch raised {type(error).__name__}")
             raise
-        in_order = iter(stored)
-        return [
-            next(in_order) if plan.queue else await self._run_inline(plan, self._open(plan, message))
-            for plan, message in planned
-        ]
 
-    def _plan_for(self, message: Any) -> Plan:
-        if isinstance(message, type):
-            raise ConfigurationError(
-                f"Dispatch an instance, as in {message.__name__}(...), not the class itself."
-            )
-        plan = self._bus.catalog.plan_for(type(message))
+    async def follow_on(
+        self, message: Any, cause: Envelope, rest: Remainder | None, **facts: Any
+    ) -> Envelope | Local:
+        """Dispatch a chain's next step or its `on_error`. A parcel that comes back is the caller's to run."""
+        plan = self.bus.catalog.plan_of(message)
+        envelope = self.packer.envelope(plan, message, plan.queue, cause).with_headers(**facts)
+        return await self._place(plan, envelope, rest, NOW, None, None)
+
+    async def release(
+        self, parcels: Sequence[Parcel], store: Callable[[list[Outgoing]], Awaitable[None]] | None = None
+    ) -> None:
+        """Let held messages go, in order. One that fails does not stop the others.
+
+        A transaction that has committed gives its own `store`; otherwise an open one may hold them further.
+        """
+        for is_local, alike in groupby(parcels, lambda parcel: isinstance(parcel, Local)):
+            for group in [[parcel] for parcel in alike] if is_local else [list(alike)]:
+                try:
+                    await self._release_alike(group, store)
+                except Exception as error:
+                    discard(self.bus, group, f"releasing it raised {type(error).__name__}")
+                    self.late_errors.append((group[0].envelope, error))
+
+    def raise_late_errors(self) -> None:
+        errors, self.late_errors = [error for _, error in self.late_errors], []
+        if errors:
+            raise as_one(errors, "held messages")
+
+    def log_late_errors(self) -> None:
+        while self.late_errors:
+            envelope, error = self.late_errors.pop(0)
+            log_failure(logger, logging.ERROR, f"{envelope.type} {envelope.id} failed", error, envelope)
+
+    async def _start(self, message: Any, batch: list[Parcel] | None) -> Envelope | Local:
+        catalog, waits_for = self.bus.catalog, self._waits_for
+        # What follows a queued message is committed with its acknowledgement, so it needs a queue too.
+        carrier = (
+            waits_for.envelope.queue
+            if waits_for and waits_for.in_worker and waits_for.succeeded is None
+            else None
+        )
+        rest = None
+        if isinstance(message, Chain):
+            fallback = [] if message.on_error is None else [message.on_error]
+            check_steps(self.bus, [*message.steps, *fallback], stored=carrier is not None)
+            message, rest = message.steps[0], Remainder(deque(message.steps[1:]), message.on_error)
+        plan = catalog.plan_of(message)
         if plan.queue is None and self._when is not NOW:
+            where = "on the sync transport" if plan.sync else "inline"
             raise ConfigurationError(
-                f"{plan.name} runs inline, so it cannot be delayed. Send it to a queue with bus.route."
+                f"{plan.name} runs {where}, so it cannot be delayed. Route it to a queue."
             )
-        return plan
+        envelope = self.packer.envelope(plan, message, plan.queue or carrier)
+        if carrier and not plan.queue:
+            envelope = envelope.with_headers(riding=True)
+        if rest:
+            on_error = None if rest.on_error is None else catalog.plan_of(rest.on_error).name
+            envelope = envelope.with_headers(chain=ChainLink(envelope.id, 0, 1 + len(rest.steps), on_error))
+        return await self._place(plan, envelope, rest, self._when, waits_for, batch)
 
-    def _open(self, plan: Plan, message: Any) -> Envelope:
-        bus = self._bus
-        now = bus.clock()
-        if cause := current_context.get():
-            headers = Headers(
-                plan.name, now, self._origin, cause.envelope.id, cause.envelope.flow_id, plan.secrets
-            )
+    async def _place(
+        self,
+        plan: Plan,
+        envelope: Envelope,
+        rest: Remainder | None,
+        when: When,
+        waits_for: Context | None,
+        batch: list[Parcel] | None,
+    ) -> Envelope | Local:
+        after_commit = plan.after_commit if self._after_commit is None else self._after_commit
+        if envelope.handling:
+            if plan.sync and plan.may_be_stored:
+                envelope = replace(envelope, body=encode_checked(plan.codec, envelope.message))
+            self.packer.announce(envelope)
+            local = Local(envelope, plan, rest, after_commit)
+            if not waits_for and not (after_commit and self.bus.transactions.current()):
+                return local
+            await self._add_or_hand_over(local, waits_for, batch)
+            return envelope
+
+        self.packer.announce(envelope)
+        # Stands for the message until it is encoded, so that a failure before then is reported too.
+        parcel = Outgoing(envelope, when, (), after_commit)
+        unplaced = [parcel]
+
+        async def hand_over(encoded: Envelope) -> None:
+            parcel.envelope = encoded
+            if rest:
+                parcel.rest = await self.packer.rest(encoded, rest)
+            await self._add_or_hand_over(parcel, waits_for, batch)
+            unplaced.clear()
+
+        try:
+            if not await self.packer.encode(plan, envelope, hand_over):
+                announce_discarded(self.bus, envelope, NOT_PASSED_ON)
+        except BaseException as error:
+            discard(self.bus, unplaced, f"dispatch raised {type(error).__name__}")
+            raise
+        return parcel.envelope
+
+    async def _add_or_hand_over(
+        self, parcel: Parcel, waits_for: Context | None, batch: list[Parcel] | None
+    ) -> None:
+        if batch is None:
+            await self._hand_over([parcel], waits_for)
         else:
-            headers = Headers(plan.name, now, self._origin, None, None, plan.secrets)
-        envelope = Envelope(new_id(), message, headers, plan.queue, None, True, plan.queue is None)
-        if self._stamps:
-            envelope = envelope.with_stamps(*self._stamps)
-        if bus.instruments:
-            envelope = stamped(bus.instruments, envelope)
-        if signals.dispatched.receivers:
-            signals.dispatched.emit(bus, signals.Dispatched(envelope, now))
+            batch.append(parcel)
+
+    async def _hand_over(self, parcels: list[Parcel], waits_for: Context | None) -> None:
+        bus = self.bus
+        transaction = bus.transactions.current()
+        bound = [parcel for parcel in parcels if parcel.after_commit] if transaction else []
+        if waits_for and waits_for.succeeded is None:
+            waits_for.held += parcels
+            announce_held(bus, parcels, f"{waits_for.handler} succeeds")
+            if transaction:
+                transaction.watch(bound)
+        elif waits_for and not waits_for.succeeded:
+            discard(bus, parcels, HANDLER_FAILED)
+        else:
+            if transaction and bound:
+                await transaction.hold(bound, self.driver)
+                parcels = [parcel for parcel in parcels if not parcel.after_commit]
+            if outgoing := [parcel for parcel in parcels if isinstance(parcel, Outgoing)]:
+                await self.driver.call(send, bus, outgoing)
+            for parcel in parcels:
+                if isinstance(parcel, Local):
+                    await self._run(parcel)
+
+    async def _release_alike(
+        self, parcels: list[Any], store: Callable[[list[Outgoing]], Awaitable[None]] | None
+    ) -> None:
+        if store and isinstance(parcels[0], Outgoing):
+            await store(parcels)
+            return
+        held_further = store is None and self.bus.transactions.current()
+        announce_released(
+            self.bus, [parcel for parcel in parcels if not (held_further and parcel.after_commit)]
+        )
+        await (self._run(parcels[0]) if store else self._hand_over(parcels, None))
+
+    async def _finish(self, local: Local) -> Envelope:
+        try:
+            envelope = await self._run(local)
+        except BaseException:
+            self.log_late_errors()
+            raise
+        if self.late_errors:
+            self.raise_late_errors()
         return envelope
 
-    async def _run_inline(self, plan: Plan, envelope: Envelope) -> Envelope:
-        bus = self._bus
-        execution = Execution(bus, self._driver, plan, envelope, 1)
-        attempt = await execution.run(None)
-        if attempt.error is None and execution.envelope.results is None:
-            announce_discarded(bus, envelope, "a middleware did not pass it on")
-        elif signals.inline_finished.receivers:
-            finished_at = attempt.started_at + attempt.duration
-            signals.inline_finished.emit(
-                bus, signals.AttemptFinished(execution.envelope, finished_at, attempt)
+    async def _run(self, local: Local) -> Envelope:
+        local.waiting = False
+        return await run_chain(self, local)
+
+    async def hold_handlers_after_commit(self, local: Local) -> None:
+        """Handlers that wait for the commit get a copy of the message, and sit this run out."""
+        later = local.plan.handlers_after_commit
+        if self._after_commit is None and not local.after_commit and self.bus.transactions.current():
+            envelope = local.envelope
+            others = tuple(handler.name for handler in local.plan.handlers if not handler.after_commit)
+            copy = replace(envelope, id=new_id()).with_headers(
+                handled=others, parent_id=envelope.id, flow_id=envelope.flow_id, chain=None
             )
-        if attempt.error is not None:
-            raise attempt.error
-        return execution.envelope
+            self.packer.announce(copy)
+            await self._hand_over([Local(copy, local.plan, None, True)], None)
+            local.envelope = envelope.with_headers(handled=later)
 
-    async def _pass_middleware(self, plan: Plan, message: Any, batch: list[Outgoing] | None) -> Envelope:
-        """Encode a routed message inside its middleware, and there store it, or add it to `batch`."""
-        opened = self._open(plan, message)
-        self._unsent[opened.id] = opened
-        passed_on: Envelope | None = None
 
-        async def encode_and_send(envelope: Envelope) -> Envelope:
-            nonlocal passed_on
-            outgoing = Outgoing(
-                replace(envelope, body=encode_checked(plan.codec, envelope.message)), self._when
-            )
-            if batch is None:
-                await self._driver.call(self._send, [outgoing])
-            else:
-                batch.append(outgoing)
-            passed_on = outgoing.envelope
-            return passed_on
-
-        await through(self._bus.middleware, encode_and_send)(opened)
-        if passed_on is None:
-            del self._unsent[opened.id]
-            announce_discarded(self._bus, opened, "a middleware did not pass it on")
-        return passed_on or opened
-
-    def _send(self, batch: list[Outgoing]) -> None:
-        send(self._bus, batch)
-        self._unsent.clear()
-
-    def _discard_unsent(self, error: BaseException) -> None:
-        for envelope in self._unsent.values():
-            announce_discarded(self._bus, envelope, f"dispatch raised {type(error).__name__}")
+def _running_handler(bus: "Bus") -> Context | None:
+    context = current_context.get()
+    if context and context.bus is not bus:
+        raise ConfigurationError(
+            "after_current=True needs the bus whose handler is running; this is another."
+        )
+    return context

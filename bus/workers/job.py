@@ -15,10 +15,13 @@ from ..errors import DecodingError, UnknownType
 from ..handling.attempt import Attempt
 from ..handling.drivers import Driver
 from ..handling.pipeline import Execution
+from ..handling.retry import Retry
 from ..handling.verdict import Fault
 from ..messages.envelope import Envelope
 from ..messages.headers import UNREADABLE_TYPE, decode_headers
 from ..routing.plans import Plan
+from ..sending.packing import prepare_added_steps
+from ..sending.parcels import Parcel
 from ..stores.contract import Row
 
 
@@ -28,6 +31,7 @@ class Job:
         "envelope",
         "execution",
         "faults",
+        "followers",
         "is_async",
         "plan",
         "row",
@@ -48,6 +52,7 @@ class Job:
         self.started = math.inf
         self.execution: Execution | None = None
         self.faults: Sequence[Fault] = ()
+        self.followers: Sequence[Parcel] = ()
         self.task: asyncio.Task[None] | None = None
         self.thread: int | None = None
         self.plan: Plan | None
@@ -60,6 +65,12 @@ class Job:
     @property
     def timeout(self) -> float:
         return (self.plan and self.plan.timeout) or math.inf
+
+    @property
+    def retry(self) -> Retry:
+        if self.envelope.headers.riding and not (self.plan and self.plan.sync):
+            return Retry(max_retries=0)
+        return self.plan.retry if self.plan else Retry()
 
     async def run(self, bus: Bus, driver: Driver, worker: str) -> None:
         """Never raises."""
@@ -75,9 +86,10 @@ class Job:
         if signals.message_received.receivers:
             received = signals.Received(self.envelope, bus.clock(), number, worker, self.row.due)
             signals.message_received.emit(bus, received)
-        self.execution = execution = Execution(bus, driver, plan, self.envelope, number)
+        self.execution = execution = Execution(bus, driver, plan, self.envelope, number, prepare_added_steps)
         self.attempt = await execution.run(worker)
         self.faults = execution.faults
+        self.followers = execution.take_held()
 
     def _decode(self, bus: Bus) -> Plan:
         name = self.envelope.headers.type

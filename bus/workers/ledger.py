@@ -1,19 +1,22 @@
 """Outcomes on their way into the store: committed in batches, and only then announced."""
 
 import logging
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 
 from .. import journal, signals
 from ..bus import Bus
-from ..diagnostics.logs import log_failure
+from ..chains import stored as chains
 from ..errors import WorkerStopped
-from ..handling.retry import Retry
+from ..handling.reporting import log_outcome
 from ..handling.settle import Settlement, Unfinished, after_failure, after_shutdown
-from ..quantities import format_duration
+from ..sending.parcels import Parcel, discard, released_together
 from ..stores.contract import Change, Delete, moved
 from .job import Job
 
 logger = logging.getLogger("buslens.worker")
+
+LEASE_LOST = "the message that dispatched it passed to another worker"
 
 
 class Ledger:
@@ -21,22 +24,22 @@ class Ledger:
         self._bus = bus
         self._worker = worker
         self._successes: list[Job] = []
-        self._settlements: list[Settlement] = []
+        self._unfinished: deque[Job] = deque()
+        self._settlements: deque[tuple[Settlement, Sequence[Parcel]]] = deque()
         self._journal_entries = 0
 
-    @property
-    def pending(self) -> int:
-        return len(self._successes) + len(self._settlements)
-
-    def add(self, settlement: Settlement) -> None:
-        self._settlements.append(settlement)
+    def add(self, settlement: Settlement, followers: Sequence[Parcel] = ()) -> None:
+        for _, event in settlement.events:
+            if isinstance(event, signals.DeadLettered):
+                settlement += chains.after_death(self._bus.store, event)
+        self._settlements.append((settlement, followers))
 
     def add_finished(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
             if job.attempt.error is None and not job.envelope.headers.given_up:
                 self._successes.append(job)
             else:
-                self.add(self._settle_unfinished(job))
+                self._unfinished.append(job)
 
     def give_back(self, jobs: Iterable[Job]) -> None:
         """Put messages that never started back in their places, uncharged."""
@@ -45,48 +48,64 @@ class Ledger:
 
     def commit(self) -> None:
         """On a StoreError everything stays pending, under leases that are still held."""
+        while self._unfinished:
+            job = self._unfinished[0]
+            self.add(self._settle_unfinished(job), job.followers)
+            self._unfinished.popleft()
         if self._settlements:
             self._commit_settlements()
         if self._successes:
             self._commit_successes()
 
     def _settle_unfinished(self, job: Job) -> Settlement:
-        handled = [context.handler for context in job.execution.succeeded] if job.execution else []
-        case = Unfinished(
-            job.row, job.envelope, job.attempt, job.plan.retry if job.plan else Retry(), handled
-        )
-        if isinstance(job.attempt.error, WorkerStopped):
-            return after_shutdown(case, self._bus.store.now())
-        return after_failure(case, job.faults, self._bus.store.now())
+        store = self._bus.store
+        now = store.now()
+        succeeded = job.execution.succeeded if job.execution else []
+        envelope, added = chains.keep_added_steps(store, job.envelope, succeeded)
+        case = Unfinished(job.row, envelope, job.attempt, job.retry, [each.handler for each in succeeded])
+        stopped = isinstance(job.attempt.error, WorkerStopped)
+        own = after_shutdown(case, now) if stopped else after_failure(case, job.faults, now)
+        return own + added + released_together(job.followers, now)
 
     def _commit_settlements(self) -> None:
-        conflicts = self._bus.store.commit([each.changes for each in self._settlements], durable=False)
-        settlements, self._settlements = self._settlements, []
-        for index, settlement in enumerate(settlements):
-            if index not in conflicts:
-                for signal, event in settlement.events:
-                    _log(event)
-                    if signal.receivers:
-                        signal.emit(self._bus, event)
+        conflicts = self._bus.store.commit([each.changes for each, _ in self._settlements], durable=False)
+        for index in range(len(self._settlements)):
+            settlement, followers = self._settlements.popleft()
+            if index in conflicts:
+                discard(self._bus, followers, LEASE_LOST)
+                continue
+            for _, event in settlement.events:
+                log_outcome(event)
+            signals.announce(self._bus, settlement.events)
 
     def _commit_successes(self) -> None:
         # One group for the whole batch is the fast path. It conflicts only when a lease was lost.
         if not self._acknowledge(self._successes):
             while self._successes:
-                job = self._successes[-1]
+                job = self._successes[0]
                 if not self._acknowledge([job]):
+                    discard(self._bus, job.followers, LEASE_LOST)
+                    name, message_id = job.envelope.type, job.row.id
                     logger.warning(
-                        "%s %s finished after its lease had passed to another worker",
-                        job.envelope.type,
-                        job.row.id,
+                        "%s %s finished after its lease had passed to another worker", name, message_id
                     )
-                self._successes.pop()
+                del self._successes[0]
         self._successes = []
+
+    def _what_follows(self, jobs: list[Job], now: float) -> Iterator[Settlement]:
+        for job in jobs:
+            if job.followers:
+                yield released_together(job.followers, now)
+            succeeded = job.execution.succeeded if job.execution else []
+            if job.envelope.headers.chain or any(context.edits for context in succeeded):
+                yield chains.advance(self._bus.store, job.envelope, succeeded)
 
     def _acknowledge(self, jobs: list[Job]) -> bool:
         bus = self._bus
         now = bus.store.now()
         changes: list[Change] = [Delete(job.row.id, job.row.token) for job in jobs]
+        following = list(self._what_follows(jobs, now))
+        changes += [change for each in following for change in each.changes]
         note = None
         if signals.outcomes_journaled.has_receivers_for(bus):
             entry = journal.Entry(self._worker, [_as_success(job) for job in jobs])
@@ -97,6 +116,7 @@ class Ledger:
             for job in jobs:
                 envelope = job.execution.envelope if job.execution else job.envelope
                 signals.message_handled.emit(bus, signals.AttemptFinished(envelope, now, job.attempt))
+        signals.announce(bus, [event for each in following for event in each.events])
         if note:
             self._journal_entries += 1
             signals.outcomes_journaled.emit(bus, signals.OutcomesJournaled(note.record.key))
@@ -116,18 +136,3 @@ def _as_success(job: Job) -> journal.Success:
         attempt.started_at,
         attempt.duration,
     )
-
-
-def _log(event: object) -> None:
-    if isinstance(event, signals.DeadLettered):
-        level, what = logging.ERROR, f"is a dead letter: {event.reason}"
-    elif isinstance(event, signals.Retried) and event.cause in ("failure", "unknown_type"):
-        wait = format_duration(event.due_at - event.at)
-        level, what = logging.WARNING, f"runs again in {wait}: {event.envelope.headers.reason}"
-    else:
-        return
-    text = f"{event.envelope.type} {event.envelope.id} {what}"
-    if event.attempt.error is None:
-        logger.log(level, "%s", text)
-    else:
-        log_failure(logger, level, text, event.attempt.error, event.envelope)

@@ -7,7 +7,6 @@ from ..diagnostics.capture import capture
 from ..diagnostics.redaction import Redactor
 from ..errors import HandlerTimeout, WorkerLost
 from ..handling.attempt import Attempt
-from ..handling.retry import Retry
 from ..handling.settle import Settlement, Unfinished, after_crash, after_failure, after_shutdown
 from ..stores.contract import Renew, Row
 from .job import Job
@@ -48,14 +47,13 @@ class Recovery:
 
     def _settle(self, row: Row, end: str | None, now: float) -> Settlement:
         job = Job(self._bus, row)
-        retry = job.plan.retry if job.plan else Retry()
         note = job.envelope.headers.overran
         if note is None:
             lost = WorkerLost(f"The worker {row.owner} held this message when it {end or 'went silent'}.")
             failure = capture(lost, Redactor.of(job.envelope))
             attempt = Attempt(row.attempts + 1, row.owner, now, 0.0, (), (failure,), lost)
-            return after_crash(Unfinished(row, job.envelope, attempt, retry), now)
+            return after_crash(Unfinished(row, job.envelope, attempt, job.retry), now)
         error = HandlerTimeout(note.failures[0].message) if note.failures else None
         attempt = Attempt(note.number, note.worker, note.started_at, note.duration, (), note.failures, error)
-        case = Unfinished(row, job.envelope, attempt, retry)
+        case = Unfinished(row, job.envelope, attempt, job.retry)
         return after_failure(case, [(note.failures[0], error)], now) if error else after_shutdown(case, now)

@@ -11,6 +11,7 @@ from time import monotonic
 from typing import Any
 
 from ..handling.drivers import SYNC, AsyncDriver, Driver, run_sync
+from ..transactions.transaction import leave_transactions
 from .job import Job
 
 
@@ -18,8 +19,13 @@ class Runners:
     """Only the worker's own thread calls these methods."""
 
     def __init__(
-        self, size: int, run: Callable[[Job, Driver], Coroutine[Any, Any, None]], wake: threading.Event
+        self,
+        size: int,
+        run: Callable[[Job, Driver], Coroutine[Any, Any, None]],
+        wake: threading.Event,
+        loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
+        """Async jobs run on `loop`, or else on a loop of the worker's own."""
         self.free = size
         self.waiting: deque[Job] = deque()
         self.running: set[Job] = set()
@@ -29,11 +35,12 @@ class Runners:
         self._wake = wake
         # Every job runs in a copy, so that none inherits what the one before it set.
         self._context = copy_context()
+        self._context.run(leave_transactions)
         self._lock = threading.Lock()
         self._inbox: SimpleQueue[Job | None] = SimpleQueue()
         self._threads = 0
         self._idle_threads = threading.Semaphore(0)
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop = loop
         self._loop_thread = threading.Thread(target=self._serve_loop, name="buslens-loop", daemon=True)
         # Twice the slots: a sync handler's thread may itself wait on a dispatch.
         self._blocking = ThreadPoolExecutor(2 * size, "buslens-blocking")
@@ -67,7 +74,7 @@ class Runners:
         for _ in range(self._threads):
             self._inbox.put(None)
         self._blocking.shutdown(wait=False)
-        if self._loop:
+        if self._loop and self._loop_thread.is_alive():
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._loop_thread.join(0 if self.running else 5)
 
@@ -133,3 +140,13 @@ class Runners:
         await self._run(job, self._async_driver)
         if following := self._finish(job):
             (self._start_task if following.is_async else self._start)(following)
+
+
+class CallerRunners(Runners):
+    """Runs each job on the worker's own thread, where a test's database connection and mocks are."""
+
+    def _start(self, job: Job) -> None:
+        following: Job | None = job
+        while following:
+            self._context.copy().run(run_sync, self._run(following, SYNC))
+            following = self._finish(following)

@@ -66,10 +66,10 @@ class Watchdog:
         bus, row = self._bus, job.row
         failures = (self._where_stuck(job, reason),) if isinstance(reason, HandlerTimeout) else ()
         note = FailedAttempt(row.attempts + 1, self._worker, bus.clock() - duration, duration, failures)
-        done = [context.handler for context in job.execution.succeeded] if job.execution else []
         headers = job.envelope.headers
-        # A middleware may yet undo what earlier handlers did.
-        handled = headers.handled if bus.middleware else (*headers.handled, *done)
+        # Earlier handlers' work stands, unless a middleware may yet undo it or messages were to follow it.
+        contexts = job.execution.succeeded if job.execution and not bus.middleware else []
+        handled = (*headers.handled, *(each.handler for each in contexts if not each.held and not each.edits))
         update = moved(
             row,
             state="leased",

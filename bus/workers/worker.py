@@ -19,6 +19,7 @@ from ..errors import ConfigurationError, StoreError
 from ..messages.ids import new_id
 from ..quantities import format_duration, format_size
 from ..stores.contract import Renew
+from ..transactions.sweep import OutboxSweeper
 from . import roster
 from .intake import Intake
 from .job import Job
@@ -44,6 +45,7 @@ class Worker:
         bus: Bus,
         options: WorkerOptions | None = None,
         on_deadline: Callable[[float], None] | None = None,
+        runners: Callable[..., Runners] = Runners,
     ) -> None:
         """`on_deadline` tells a supervisor when a handler may next be past its timeout.
 
@@ -59,16 +61,17 @@ class Worker:
         """It stopped only because ending its process is the one way to stop a handler."""
         self._stop_by = math.inf
         self._claimed = 0
-        self._handled = 0
+        self.handled = 0
         self._started_at = bus.store.now()
         self._wake = threading.Event()
-        self._runners = Runners(
+        self._runners = runners(
             options.concurrency, lambda job, driver: job.run(bus, driver, self.id), self._wake
         )
         self._ledger = Ledger(bus, self.id)
         self._intake = Intake(bus.store, self.id, self.queues, options)
         self._recovery = Recovery(bus, self.id, self.queues, options.lease)
         self._watchdog = Watchdog(bus, self.id, self._runners, options.lease)
+        self._sweeper = OutboxSweeper(bus)
         heartbeat = min(roster.HEARTBEAT_EVERY, options.lease / 3)
         self._chores = {self._beat: heartbeat, self._sweep: 1.0, self._tidy: 60.0}
         self._chores_due = dict.fromkeys(self._chores, 0.0)
@@ -82,6 +85,7 @@ class Worker:
         self._end_at = monotonic() + (self._options.max_runtime or math.inf)
         signals.worker_started.emit(self._bus, self._status())
         pause = 0.0
+        self._sweeper.start()
         try:
             while True:
                 try:
@@ -96,6 +100,7 @@ class Worker:
                     self._wake.wait(pause)
             self._bus.store.commit([[roster.report(self._status(self.stop_reason))]], durable=False)
         finally:
+            self._sweeper.stop()
             self._runners.close()
             signals.worker_stopped.emit(self._bus, self._status(self.stop_reason or "failed"))
 
@@ -130,7 +135,7 @@ class Worker:
 
     def _settle(self) -> None:
         if finished := self._runners.take_finished():
-            self._handled += len(finished)
+            self.handled += len(finished)
             self._intake.learn_from(finished)
             self._ledger.add_finished(finished)
         if unstarted := self._runners.take_unstarted():
@@ -152,7 +157,7 @@ class Worker:
 
     def _check_limits(self) -> None:
         options = self._options
-        if options.max_messages and self._handled >= options.max_messages:
+        if options.max_messages and self.handled >= options.max_messages:
             self.stop(f"reached its limit of {options.max_messages:,} messages")
         if options.max_runtime and monotonic() >= self._end_at:
             self.stop(f"reached its limit of {format_duration(options.max_runtime)}")
@@ -177,7 +182,7 @@ class Worker:
 
     def _nothing_left(self) -> bool:
         self._intake.look_for_suspects()
-        return not any(
+        return self._sweeper.has_swept.is_set() and not any(
             count.queue in self.queues and (count.state == "leased" or (count.state == "ready" and count.due))
             for count in self._bus.store.counts()
         )
@@ -221,7 +226,7 @@ class Worker:
             concurrency=self._options.concurrency,
             started_at=self._started_at,
             at=self._bus.store.now(),
-            handled=self._handled,
+            handled=self.handled,
             running=tuple(sorted(job.row.id for job in self._runners.running.copy())[:MAX_RUNNING_LISTED]),
             memory=psutil.Process().memory_info().rss,
             stop_reason=stop_reason,

@@ -40,14 +40,6 @@ class Tenant:
     name: str
 
 
-@pytest.fixture(params=["sync", "async"])
-def dispatch(request):
-    """Every rule holds for both drivers."""
-    if request.param == "sync":
-        return lambda bus, *arguments, **options: bus.dispatch(*arguments, **options)
-    return lambda bus, *arguments, **options: asyncio.run(bus.dispatch_async(*arguments, **options))
-
-
 def test_an_unrouted_message_runs_inline_and_opens_no_store(bus, dispatch, tmp_path):
     @bus.handler
     def double(message: Ping):

@@ -1,3 +1,4 @@
+import asyncio
 import os
 
 import pytest
@@ -28,3 +29,11 @@ def bus():
     bus = Bus()
     yield bus
     bus.close()
+
+
+@pytest.fixture(params=["sync", "async"])
+def dispatch(request):
+    """`dispatch(bus, message)`, for rules that hold with both drivers."""
+    if request.param == "sync":
+        return lambda bus, *arguments, **options: bus.dispatch(*arguments, **options)
+    return lambda bus, *arguments, **options: asyncio.run(bus.dispatch_async(*arguments, **options))

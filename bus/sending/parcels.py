@@ -1,0 +1,129 @@
+"""A parcel is a dispatched message that has not yet gone out: to the store, or to its handlers here."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from .. import signals
+from ..chains.chain import Remainder
+from ..errors import ConfigurationError, StoreError
+from ..handling.settle import Settlement
+from ..messages.envelope import Envelope
+from ..messages.headers import encode_headers
+from ..quantities import Duration, seconds
+from ..stores.contract import Change, Insert, Put, Row
+
+if TYPE_CHECKING:
+    from ..bus import Bus
+    from ..routing.plans import Plan
+
+HANDLER_FAILED = "the handler that dispatched it failed"
+NOT_PASSED_ON = "a middleware did not pass it on"
+
+
+class When(Struct, frozen=True):
+    delay: float = 0.0
+    at: float = 0.0
+
+    def due(self, now: float) -> float:
+        return max(now + self.delay, self.at)
+
+
+NOW = When()
+
+
+def read_when(delay: Duration | None, at: datetime | None) -> When:
+    if at is None:
+        return NOW if delay is None else When(delay=seconds(delay, "delay"))
+    if delay is not None:
+        raise ConfigurationError("Give delay= or at=, not both.")
+    if not isinstance(at, datetime) or at.utcoffset() is None:
+        raise ConfigurationError(
+            f"at= needs a datetime with a time zone, such as datetime.now(UTC), not {at!r}."
+        )
+    return When(at=at.timestamp())
+
+
+class Outgoing(Struct):
+    envelope: Envelope
+    """With its queue and body."""
+    when: When = NOW
+    rest: Sequence[Put] = ()
+    """The later steps of its chain."""
+    after_commit: bool = True
+    waiting: bool = True
+    """False once it has gone out or been discarded."""
+
+    def changes(self, now: float) -> list[Change]:
+        envelope = self.envelope
+        row = Row(
+            envelope.id,
+            envelope.queue or "",
+            encode_headers(envelope.headers),
+            envelope.body,
+            self.when.due(now),
+        )
+        return [Insert(row), *self.rest]
+
+    def sent(self, now: float) -> signals.Announcement:
+        return signals.sent, signals.Sent(self.envelope, now, self.when.due(now))
+
+
+class Local(Struct):
+    envelope: Envelope
+    plan: "Plan"
+    rest: Remainder | None = None
+    after_commit: bool = False
+    waiting: bool = True
+
+
+Parcel = Outgoing | Local
+
+
+def send(bus: "Bus", parcels: Sequence[Outgoing]) -> None:
+    """Store them all in one durable commit. Blocks."""
+    now = bus.store.now()
+    if bus.store.commit([[change for parcel in parcels for change in parcel.changes(now)]]):
+        raise StoreError("The store already has a message with this id. Does a middleware call `next` twice?")
+    for parcel in parcels:
+        parcel.waiting = False
+    if signals.sent.receivers:
+        signals.announce(bus, [parcel.sent(now) for parcel in parcels])
+
+
+def released_together(parcels: Iterable[Parcel], now: float) -> Settlement:
+    """Held messages, to be committed with whatever they waited for."""
+    settlement = Settlement([], [])
+    for parcel in parcels:
+        if isinstance(parcel, Outgoing):
+            settlement.changes.extend(parcel.changes(now))
+            settlement.events.extend(
+                [(signals.released, signals.Released(parcel.envelope, now)), parcel.sent(now)]
+            )
+    return settlement
+
+
+def announce_held(bus: "Bus", parcels: Iterable[Parcel], until: str) -> None:
+    if signals.held.receivers:
+        for parcel in parcels:
+            signals.held.emit(bus, signals.Held(parcel.envelope, bus.clock(), until))
+
+
+def announce_released(bus: "Bus", parcels: Iterable[Parcel]) -> None:
+    if signals.released.receivers:
+        for parcel in parcels:
+            signals.released.emit(bus, signals.Released(parcel.envelope, bus.clock()))
+
+
+def discard(bus: "Bus", parcels: Iterable[Parcel], reason: str) -> None:
+    for parcel in parcels:
+        if parcel.waiting:
+            parcel.waiting = False
+            announce_discarded(bus, parcel.envelope, reason)
+
+
+def announce_discarded(bus: "Bus", envelope: Envelope, reason: str) -> None:
+    if signals.discarded.receivers:
+        signals.discarded.emit(bus, signals.Discarded(envelope, bus.clock(), reason))

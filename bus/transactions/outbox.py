@@ -1,0 +1,149 @@
+"""The outbox: a table in the application's database, written in the application's own transaction.
+
+The sender relays its messages right after the commit, and a worker's sweep relays what the sender did not.
+Each relay commits a receipt with its message, so the second to try changes nothing. Only the sweep deletes
+outbox rows, and a receipt starts to expire only then.
+"""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+import msgspec
+from msgspec import Struct
+
+from .. import signals
+from ..errors import ConfigurationError
+from ..messages.envelope import Envelope
+from ..messages.headers import Headers
+from ..messages.ids import new_id
+from ..sending.parcels import Outgoing, When, released_together
+from ..stores.contract import Put, Record, Store
+
+if TYPE_CHECKING:
+    from ..bus import Bus
+
+TABLE = "buslens_outbox"
+FILES_SPACE = "outbox-files"
+RECEIPTS_SPACE = "receipts"
+RECEIPTS_KEPT_FOR = 86400.0
+BATCH = 200
+
+Dialect = Literal["sqlite", "postgresql"]
+Execute = Callable[[str, Sequence[Any]], Awaitable[list[Sequence[Any]]]]
+"""Runs one statement, written with `?` for each parameter, and gives its rows."""
+
+
+class Source(Protocol):
+    """A followed database."""
+
+    def sweep(self, bus: "Bus") -> None: ...
+
+    def postgres_name(self) -> str | None:
+        """Its name, if it is a PostgreSQL database."""
+
+
+class _Entry(Struct, array_like=True):
+    queue: str | None
+    headers: Headers
+    body: bytes | None
+    when: When
+    rest: list[Put]
+
+
+class Outbox:
+    def __init__(self, dialect: Dialect, execute: Execute) -> None:
+        self._dialect = dialect
+        self._execute = execute
+
+    async def write(self, parcels: Sequence[Outgoing], store_tag: str) -> None:
+        """In the caller's transaction, as is the table's creation."""
+        if not await self._exists():
+            if self._dialect == "postgresql":
+                await self._execute("SELECT pg_advisory_xact_lock(hashtext(?))", [TABLE])
+            columns = "id TEXT PRIMARY KEY, store TEXT NOT NULL, message TEXT NOT NULL"
+            await self._execute(f"CREATE TABLE IF NOT EXISTS {TABLE} ({columns})", [])
+        for start in range(0, len(parcels), BATCH):
+            batch = parcels[start : start + BATCH]
+            values = [value for parcel in batch for value in (parcel.envelope.id, store_tag, _encode(parcel))]
+            await self._execute(f"INSERT INTO {TABLE} VALUES {', '.join(['(?, ?, ?)'] * len(batch))}", values)
+
+    async def holding(self, ids: Sequence[str]) -> set[str]:
+        """Those of these messages that the table has."""
+        if not await self._exists():
+            return set()
+        rows = await self._execute(f"SELECT id FROM {TABLE} WHERE id BETWEEN ? AND ?", [min(ids), max(ids)])
+        return {row[0] for row in rows}.intersection(ids)
+
+    async def sweep(self, bus: "Bus", commit: Callable[[], Awaitable[object]]) -> None:
+        if not await self._exists():
+            return
+        tag = store_tag(bus.store)
+        oldest = f"SELECT id, message FROM {TABLE} WHERE store = ? ORDER BY id LIMIT {BATCH}"
+        while rows := await self._execute(oldest, [tag]):
+            ids = [row[0] for row in rows]
+            relay(bus, [_decode(*row) for row in rows], receipts=True)
+            await self._execute(f"DELETE FROM {TABLE} WHERE id IN ({', '.join('?' * len(ids))})", ids)
+            await commit()
+            expires = bus.store.now() + RECEIPTS_KEPT_FOR
+            bus.store.commit(
+                [[Put(Record(RECEIPTS_SPACE, key, b"", 0, expires)) for key in ids]], durable=False
+            )
+
+    async def _exists(self) -> bool:
+        if self._dialect == "sqlite":
+            return bool(await self._execute("SELECT 1 FROM sqlite_master WHERE name = ?", [TABLE]))
+        return bool(await self._execute("SELECT 1 WHERE to_regclass(?) IS NOT NULL", [TABLE]))
+
+
+def relay(bus: "Bus", parcels: Sequence[Outgoing], receipts: bool) -> None:
+    """Store the messages that nobody has stored before. Blocks."""
+    now = bus.store.now()
+    settlements = [released_together([parcel], now) for parcel in parcels]
+    if receipts:
+        for parcel, settlement in zip(parcels, settlements, strict=True):
+            settlement.changes.insert(0, Put(Record(RECEIPTS_SPACE, parcel.envelope.id, b""), version=0))
+    repeats = bus.store.commit([settlement.changes for settlement in settlements])
+    for index, settlement in enumerate(settlements):
+        parcels[index].waiting = False
+        if index not in repeats:
+            signals.announce(bus, settlement.events)
+
+
+def store_tag(store: Store, sqlite_file: str | None = None) -> str:
+    """What marks this store's rows, since two buses can share a database. Notes a file for the sweep."""
+    keys = ["", sqlite_file] if sqlite_file else [""]
+    while len(known := {each.key: each.value for each in store.records(FILES_SPACE, keys=keys)}) < len(keys):
+        store.commit([[Put(Record(FILES_SPACE, key, new_id().encode()), version=0)] for key in keys])
+    return known[""].decode()
+
+
+def checked_dialect(name: str) -> Dialect:
+    if name == "sqlite":
+        return "sqlite"
+    if name == "postgresql":
+        return "postgresql"
+    raise ConfigurationError(f"Buslens can keep its outbox in SQLite or PostgreSQL, but not in {name}.")
+
+
+def sweepable_file(bus: "Bus", path: str) -> str:
+    path = os.path.realpath(path)
+    if bus.store.location == f"sqlite:///{path}":
+        raise ConfigurationError(
+            f"{path} is the bus's own store, which a transaction would lock. Keep the application's data "
+            "in another file."
+        )
+    return path
+
+
+def _encode(parcel: Outgoing) -> str:
+    envelope = parcel.envelope
+    entry = _Entry(envelope.queue, envelope.headers, envelope.body, parcel.when, list(parcel.rest))
+    return msgspec.json.encode(entry).decode()
+
+
+def _decode(message_id: str, text: str) -> Outgoing:
+    entry = msgspec.json.decode(text, type=_Entry)
+    return Outgoing(
+        Envelope(message_id, None, entry.headers, entry.queue, entry.body), entry.when, entry.rest
+    )
