@@ -8,6 +8,7 @@ from .errors import (
     ConfigurationError,
     EncodingError,
     HandlerTimeout,
+    LimitError,
     NoHandler,
     StoreError,
 )
@@ -15,6 +16,7 @@ from .handling.context import Context
 from .handling.instruments import Instrument, Step
 from .handling.middleware import Middleware, Next
 from .handling.retry import Retry, RetryAfter, Unrecoverable
+from .limits.definitions import CircuitBreaker, ConcurrencyLimit, Deduplicate, RateLimit
 from .messages.codec import Codec
 from .messages.envelope import Envelope
 from .messages.headers import ChainFailure
@@ -26,16 +28,21 @@ __all__ = [
     "BuslensError",
     "Chain",
     "ChainFailure",
+    "CircuitBreaker",
     "Codec",
+    "ConcurrencyLimit",
     "ConfigurationError",
     "Context",
+    "Deduplicate",
     "EncodingError",
     "Envelope",
     "HandlerTimeout",
     "Instrument",
+    "LimitError",
     "Middleware",
     "Next",
     "NoHandler",
+    "RateLimit",
     "Registry",
     "Retry",
     "RetryAfter",

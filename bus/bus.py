@@ -11,7 +11,7 @@ from .handling.strands import on_behalf_of_creator
 from .integrations import follow
 from .messages.envelope import Envelope
 from .routing.catalog import Catalog
-from .routing.declarations import checked_name
+from .routing.names import checked_name
 from .routing.plans import RouteSummary
 from .routing.registry import Declaration, Registry
 from .routing.transports import SyncTransport, read_transports
@@ -53,6 +53,8 @@ class Bus(Registry):
         self.instruments = list(instruments)
         self.observers: list[Observer] = []
         self.catalog = Catalog(default_queue, read_transports(transports or {}))
+        self.permits_lapse = True
+        """False under the test harness, where nothing comes between a message's admission and its start."""
         self.transactions = Transactions()
 
     def dispatch(self, message: Any, **options: Unpack[DispatchOptions]) -> Envelope:
@@ -98,6 +100,7 @@ class Bus(Registry):
                 tuple(handler.name for handler in plan.handlers),
                 plan.retry if plan.queue or plan.transport else None,
                 plan.timeout,
+                tuple(limit.name for limit in plan.limits),
             )
             for plan in self.catalog.plans()
         ]

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from msgspec.structs import replace
-
 from . import signals
 from .bus import Bus
 from .chains.stored import abandon
+from .controls.actions import act
+from .controls.waiting import is_cancelled, uncancel_rows
 from .errors import Conflict
-from .messages.envelope import Envelope
-from .messages.headers import UNREADABLE_TYPE, decode_headers, encode_headers
+from .messages.headers import decode_headers, rewritten
 from .stores.contract import MAIN_LANE, Delete, Group, Row, RowState, Store, Update, moved
 
 REMOVED_KEPT_FOR = 86400.0
@@ -40,15 +39,17 @@ def retry_rows(bus: Bus, rows: Sequence[Row], *, actor: str) -> list[str]:
     """Retry those of `rows` that are still dead as they were read, in one commit, and give their ids."""
     now = bus.store.now()
     changes = [_revived(row, now) for row in rows if row.state == "dead"]
-    return _commit(bus, changes, signals.operator_retried, actor)
+    return act(bus, changes, signals.operator_retried, actor)
 
 
 def remove_rows(bus: Bus, rows: Sequence[Row], *, actor: str) -> list[str]:
-    return _commit(bus, _restated(bus, rows, "dead", "removed"), signals.operator_removed, actor)
+    return act(bus, _restated(bus, rows, "dead", "removed"), signals.operator_removed, actor)
 
 
 def restore_rows(bus: Bus, rows: Sequence[Row], *, actor: str) -> list[str]:
-    return _commit(bus, _restated(bus, rows, "removed", "dead"), signals.operator_restored, actor)
+    """Undo a removal or a cancellation."""
+    changes = _restated(bus, [row for row in rows if not is_cancelled(row)], "removed", "dead")
+    return act(bus, changes, signals.operator_restored, actor) + uncancel_rows(bus, rows, actor=actor)
 
 
 def purge_removed(store: Store, limit: int = 500) -> None:
@@ -61,14 +62,12 @@ def purge_removed(store: Store, limit: int = 500) -> None:
 
 
 def _revived(row: Row, now: float) -> Update:
-    headers = decode_headers(row.headers)
-    fresh = replace(headers, given_up=(), reason=None, deferred_since=None)
     return moved(
         row,
         state="ready",
         lane=MAIN_LANE,
         due=now,
-        headers=row.headers if headers.type == UNREADABLE_TYPE else encode_headers(fresh),
+        headers=rewritten(row.headers, given_up=(), reason=None, deferred_since=None, unique=()),
         failures=0,
         crashes=0,
         deferrals=0,
@@ -79,18 +78,6 @@ def _revived(row: Row, now: float) -> Update:
 def _restated(bus: Bus, rows: Sequence[Row], old: RowState, new: RowState) -> list[Update]:
     now = bus.store.now()
     return [moved(row, state=new, due=now, revision=row.revision + 1) for row in rows if row.state == old]
-
-
-def _commit(
-    bus: Bus, changes: list[Update], signal: signals.EventSignal[signals.OperatorAction], actor: str
-) -> list[str]:
-    conflicts = bus.store.commit([[change] for change in changes]) if changes else set()
-    rows = [change.row for index, change in enumerate(changes) if index not in conflicts]
-    if signal.receivers:
-        for row in rows:
-            envelope = Envelope(row.id, None, decode_headers(row.headers), row.queue)
-            signal.emit(bus, signals.OperatorAction(envelope, row.due, actor, row.attempts, row.revision))
-    return [row.id for row in rows]
 
 
 def _move_one(

@@ -47,3 +47,7 @@ class WorkerLost(BuslensError):
 
 class WorkerStopped(BuslensError):
     """A handler was cut short because its worker's grace period ran out."""
+
+
+class LimitError(BuslensError):
+    """A limit's key, allowance or cost could not be worked out for a message."""

@@ -13,6 +13,7 @@ from msgspec import Struct
 from .diagnostics.logs import log_failure
 from .handling.attempt import Attempt, HandlerRun
 from .messages.envelope import Envelope
+from .messages.headers import LimitKey
 
 logger = logging.getLogger("buslens.signals")
 EventT = TypeVar("EventT")
@@ -91,6 +92,13 @@ class Received(MessageEvent, frozen=True):
     due_at: float
 
 
+class Throttled(MessageEvent, frozen=True):
+    key: LimitKey
+    """The tightest of its limits. The envelope's headers have all its keys."""
+    attempts: int
+    """Attempts made so far."""
+
+
 class AttemptFinished(MessageEvent, frozen=True):
     attempt: Attempt
 
@@ -123,6 +131,8 @@ class OperatorAction(MessageEvent, frozen=True):
     """Attempts made so far, which places the action among them without comparing clocks."""
     revision: int
     """Rises with each change that an operator makes to this message, and so orders those changes."""
+    due_at: float
+    """When it may run, after an action that leaves it waiting."""
 
 
 class OutcomesJournaled(Struct, frozen=True):
@@ -169,6 +179,7 @@ chain_completed = EventSignal[ChainEvent]("chain_completed", "The last step succ
 chain_failed = EventSignal[ChainEvent]("chain_failed", "A step failed for good.")
 
 message_received = EventSignal[Received]("message_received", "A worker is starting an attempt.")
+message_throttled = EventSignal[Throttled]("message_throttled", "A message must wait for a limit.")
 message_handled = EventSignal[AttemptFinished]("message_handled", "A success is committed.")
 message_failed = EventSignal[AttemptFailed]("message_failed", "A failed attempt is committed.")
 message_retried = EventSignal[Retried]("message_retried", "A message is back on its queue after an attempt.")
@@ -182,3 +193,8 @@ worker_stopped = EventSignal[WorkerStatus]("worker_stopped", "A worker has settl
 operator_retried = EventSignal[OperatorAction]("operator_retried", "A dead letter is back on its queue.")
 operator_removed = EventSignal[OperatorAction]("operator_removed", "A dead letter was removed.")
 operator_restored = EventSignal[OperatorAction]("operator_restored", "A removed message is dead again.")
+operator_cancelled = EventSignal[OperatorAction]("operator_cancelled", "A waiting message was cancelled.")
+operator_uncancelled = EventSignal[OperatorAction]("operator_uncancelled", "A cancelled message waits again.")
+operator_hastened = EventSignal[OperatorAction](
+    "operator_hastened", "A waiting message is now first in line."
+)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from .. import signals
 from ..handling.context import Context
 from ..handling.settle import Settlement
+from ..limits.uniqueness import Locks
 from ..messages.envelope import Envelope
 from ..messages.headers import ChainLink, Headers
 from ..messages.ids import new_id
@@ -61,7 +62,7 @@ def advance(store: Store, step: Envelope, succeeded: Sequence[Context]) -> Settl
         completed = (signals.chain_completed, signals.ChainEvent(step, now, None))
         return Settlement([Drop(ON_ERROR_SPACE, link.id)] if link.on_error else [], [completed])
     record = min(candidates, key=lambda each: each.rank)
-    following, sending = _activate(record, step, now, chain=replace(link, position=link.position + 1))
+    following, sending = _activate(store, record, step, now, chain=replace(link, position=link.position + 1))
     advanced = (signals.chain_advanced, signals.ChainEvent(step, now, following))
     return Settlement([*puts, Drop(record.space, record.key)], [advanced]) + sending
 
@@ -73,7 +74,7 @@ def after_death(store: Store, death: signals.DeadLettered) -> Settlement:
         return Settlement([], [])
     following, sending = None, Settlement([], [])
     for record in store.records(ON_ERROR_SPACE, keys=[step.headers.chain.id]):
-        following, sending = _activate(record, step, death.at, failure=failure_of(step, death.attempt))
+        following, sending = _activate(store, record, step, death.at, failure=failure_of(step, death.attempt))
     return Settlement([], [(signals.chain_failed, signals.ChainEvent(step, death.at, following))]) + sending
 
 
@@ -111,7 +112,9 @@ def _with_added_steps(
     return replace(link, length=link.length + len(puts)), puts
 
 
-def _activate(record: Record, cause: Envelope, now: float, **facts: object) -> tuple[str, Settlement]:
+def _activate(
+    store: Store, record: Record, cause: Envelope, now: float, **facts: object
+) -> tuple[str, Settlement]:
     step = _decode(record.value)
     headers = replace(
         step.headers,
@@ -123,4 +126,6 @@ def _activate(record: Record, cause: Envelope, now: float, **facts: object) -> t
     )
     outgoing = Outgoing(Envelope(new_id(), None, headers, step.queue or cause.queue, step.body))
     dispatched = (signals.dispatched, signals.Dispatched(outgoing.envelope, now))
-    return outgoing.envelope.id, Settlement(outgoing.changes(now), [dispatched, outgoing.sent(now)])
+    return outgoing.envelope.id, Settlement(
+        outgoing.changes(now, Locks(store)), [dispatched, outgoing.fate(now)]
+    )

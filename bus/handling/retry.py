@@ -9,6 +9,7 @@ from email.utils import parsedate_to_datetime
 from random import Random
 
 from ..errors import ConfigurationError
+from ..limits.definitions import Limit
 from ..quantities import Duration, format_duration, seconds
 
 ExceptionClasses = type[BaseException] | tuple[type[BaseException], ...]
@@ -26,11 +27,17 @@ class RetryAfter(Exception):
     """Raise it from a handler to run again later, without using up a retry.
 
     `when` is seconds, a timedelta, an aware datetime or a Retry-After header's text. None, or text that
-    cannot be read, backs off by the route's policy.
+    cannot be read, backs off by the route's policy. With `pause`, one of the route's limits, every
+    message with this one's key there waits as long.
     """
 
-    def __init__(self, when: Duration | datetime | str | None = None) -> None:
+    def __init__(
+        self, when: Duration | datetime | str | None = None, *, pause: Limit | str | None = None
+    ) -> None:
         super().__init__(when)
+        if not isinstance(pause, Limit | str | None):
+            raise ConfigurationError(f"pause= takes one of the route's limits, or its name; not {pause!r}.")
+        self.pause = pause.name if isinstance(pause, Limit) else pause
         if isinstance(when, datetime) and when.utcoffset() is None:
             raise ConfigurationError(
                 "RetryAfter needs a datetime with a time zone, such as datetime.now(UTC)."

@@ -42,7 +42,7 @@ def judge(faults: Sequence[Fault], retry: Retry, standing: Standing, now: float)
     final: list[tuple[Failure, str]] = []
     retried: list[Verdict] = []
     for failure, error in faults:
-        verdicts = [_judge_one(leaf, retry, standing, now) for leaf in _leaves(error)]
+        verdicts = [_judge_one(leaf, retry, standing, now) for leaf in leaves(error)]
         if reasons := [verdict.reason for verdict in verdicts if verdict.cause is None]:
             final.append((failure, min(reasons)))
         else:
@@ -86,10 +86,10 @@ def _judge_deferral(request: RetryAfter, retry: Retry, standing: Standing, now: 
     return Verdict("retry_after", "its handler asked to run later", wait)
 
 
-def _leaves(error: BaseException) -> Iterator[BaseException]:
+def leaves(error: BaseException) -> Iterator[BaseException]:
     """A task group wraps what its tasks raise."""
     if isinstance(error, BaseExceptionGroup):
         for member in error.exceptions:
-            yield from _leaves(member)
+            yield from leaves(member)
     else:
         yield error

@@ -27,6 +27,8 @@ class Envelope(Struct, frozen=True):
     """It is passing through middleware on its way to handlers. An inline message is both."""
     results: dict[str, Any] | None = None
     """What each handler returned, by handler name, once they have run in this process."""
+    duplicate_of: str | None = None
+    """The earlier message that holds its deduplication key. This one was not stored."""
     dead: bool = False
     """The sync transport has made it a dead letter instead of raising."""
 
@@ -41,6 +43,10 @@ class Envelope(Struct, frozen=True):
     @property
     def flow_id(self) -> str:
         return self.headers.flow_id or self.id
+
+    @property
+    def duplicate(self) -> bool:
+        return self.duplicate_of is not None
 
     @property
     def chain_id(self) -> str | None:

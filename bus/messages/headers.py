@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..diagnostics.failure import Failure
 
@@ -61,6 +62,22 @@ class ChainFailure(Struct, frozen=True, kw_only=True):
         return f"{self.step_type} failed: {self.type}: {self.message}"
 
 
+class LimitKey(Struct, frozen=True, array_like=True):
+    limit: str
+    digest: str
+    """Keyed with a secret of the store's, and so safe to show."""
+    label: str
+    """The key, or a mask and the start of its digest."""
+
+
+class UniqueKey(Struct, frozen=True, array_like=True):
+    limit: str
+    digest: str
+    """Not keyed, since a dispatch cannot wait to read the store. It must stay there."""
+    ttl: float
+    whole_ttl: bool
+
+
 class Headers(Struct, frozen=True, omit_defaults=True):
     type: str
     dispatched_at: float = 0.0
@@ -78,6 +95,12 @@ class Headers(Struct, frozen=True, omit_defaults=True):
     """Set on a chain's `on_error` message."""
     riding: bool = False
     """An inline message that follows a queued one. It rides that queue, so that a crash cannot lose it."""
+    keys: tuple[LimitKey, ...] = ()
+    """Its key under each limit, from when a worker first sorts it."""
+    unique: tuple[UniqueKey, ...] = ()
+    """The deduplication keys that it has taken, or takes as it is stored."""
+    cancelled_due: float | None = None
+    """On a cancelled message: when it was due."""
     max_retries: int | None = None
     """The retry budget at the last failure."""
     handled: tuple[str, ...] = ()
@@ -104,3 +127,9 @@ def decode_headers(data: bytes) -> Headers:
         return _decode(data)
     except (ValueError, RecursionError):
         return Headers(UNREADABLE_TYPE)
+
+
+def rewritten(data: bytes, **changes: Any) -> bytes:
+    """Damaged headers keep their exact bytes."""
+    headers = decode_headers(data)
+    return data if headers.type == UNREADABLE_TYPE else encode_headers(replace(headers, **changes))

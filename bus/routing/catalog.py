@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ..errors import ConfigurationError, UnknownType
 from ..handling.retry import Retry
+from ..limits.definitions import Limit
 from ..messages.naming import stable_name
 from .declarations import MessageType, Route
 from .handlers import Handler
@@ -22,6 +23,7 @@ class Catalog:
         self._types: dict[type, MessageType] = {}
         self._routes: dict[type, Route] = {}
         self.handlers: list[Handler] = []
+        self.limits: dict[str, Limit] = {}
         self.has_timeouts = False
         self._by_class: dict[type, Plan] = {}
         self._by_name: dict[str, Plan] = {}
@@ -84,6 +86,16 @@ class Catalog:
             raise ConfigurationError(
                 "The sync transport runs in its caller, where a timeout cannot be enforced."
             )
+        if route.transport is not None and route.limits:
+            raise ConfigurationError(
+                f"{route.limits[0].name} needs a queue to wait on, and the sync transport has none."
+            )
+        for limit in route.limits:
+            known = self.limits.setdefault(limit.name, limit)
+            if (known.kind, known.fixed_terms()) != (limit.kind, limit.fixed_terms()):
+                raise ConfigurationError(
+                    f"Two different limits are named {limit.name}. To share one, give both routes the same."
+                )
         if self._routes.setdefault(route.kind, route) != route:
             raise ConfigurationError(
                 f"{route.kind.__qualname__} already has a route. Give all its options in one bus.route."
@@ -118,7 +130,9 @@ class Catalog:
             sync = self._transports[route.transport]
             retry = route.retry if sync.retry else replace(route.retry, max_retries=0)
             return Plan(declared, name, handlers, None, retry, None, sync, route.transport)
-        return Plan(declared, name, handlers, self._queue_of(route), route.retry, route.timeout)
+        return Plan(
+            declared, name, handlers, self._queue_of(route), route.retry, route.timeout, limits=route.limits
+        )
 
     def _queue_of(self, route: Route) -> str:
         return route.queue or self._default_queue or DEFAULT_QUEUE

@@ -1,15 +1,14 @@
 """What an application declares about its messages."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from ..errors import ConfigurationError
 from ..handling.retry import Retry
+from ..limits.definitions import Limit
 from ..messages.codec import Codec, Upgrade
-
-_NAME = re.compile(r"[^\s,\x00-\x1f\x7f]{1,200}")
+from .names import checked_aliases, checked_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +29,7 @@ class Route:
     transport: str | None
     retry: Retry
     timeout: float | None
+    limits: tuple[Limit, ...]
 
 
 def read_message_type(
@@ -41,21 +41,6 @@ def read_message_type(
     if declared.upgrade and declared.codec:
         raise ConfigurationError("upgrade= works on JSON; with codec=, upgrade in the codec's decode.")
     return declared
-
-
-def checked_name(name: object, what: str) -> str:
-    """Names appear in commands and searches, where spaces and commas separate."""
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
-        raise ConfigurationError(
-            f"{what} must be 1 to 200 characters with no spaces or commas, not {name!r}."
-        )
-    return name
-
-
-def checked_aliases(aliases: str | Iterable[str]) -> tuple[str, ...]:
-    return tuple(
-        checked_name(alias, "An alias") for alias in ([aliases] if isinstance(aliases, str) else aliases)
-    )
 
 
 def checked_class(kind: object, call: str) -> type:

@@ -10,7 +10,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 from ..errors import ConfigurationError
 from ..handling.context import Context
 from ..messages.naming import stable_name
-from .declarations import checked_aliases, checked_name
+from .names import checked_aliases, checked_name
 
 
 @dataclass(frozen=True, slots=True)

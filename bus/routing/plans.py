@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ..diagnostics.marks import marked_paths
 from ..handling.retry import Retry
+from ..limits.definitions import Limit
 from ..messages.codec import Codec, JsonCodec
 from .declarations import MessageType
 from .handlers import Handler
@@ -24,6 +25,7 @@ class Plan:
     timeout: float | None = None
     sync: SyncTransport | None = None
     transport: str | None = None
+    limits: tuple[Limit, ...] = ()
 
     @cached_property
     def after_commit(self) -> bool:
@@ -72,3 +74,4 @@ class RouteSummary(Struct, frozen=True):
     retry: Retry | None
     """None for an inline message."""
     timeout: float | None
+    limits: tuple[str, ...]

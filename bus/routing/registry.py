@@ -5,10 +5,12 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from ..errors import ConfigurationError
 from ..handling.retry import Retry
+from ..limits.definitions import Limit, checked_limits
 from ..messages.codec import Codec, Upgrade
 from ..quantities import Duration, seconds
-from .declarations import MessageType, Route, checked_class, checked_name, read_message_type
+from .declarations import MessageType, Route, checked_class, read_message_type
 from .handlers import Handler, read_handler
+from .names import checked_name
 
 Declaration = MessageType | Route | Handler
 ClassT = TypeVar("ClassT", bound=type)
@@ -73,6 +75,7 @@ class Registry:
         transport: str | None = None,
         retry: Retry | None = None,
         timeout: Duration | None = None,
+        limits: Iterable[Limit] = (),
     ) -> None:
         """Send messages of these classes, and of their subclasses, to a queue or a transport."""
         if not kinds:
@@ -83,9 +86,12 @@ class Registry:
             raise ConfigurationError("A route takes queue= or transport=, not both.")
         if queue is not None:
             checked_name(queue, "A queue's name")
-        limit = None if timeout is None else seconds(timeout, "timeout", positive=True)
+        longest = None if timeout is None else seconds(timeout, "timeout", positive=True)
+        checked = checked_limits(limits)
         for kind in kinds:
-            self._declare(Route(checked_class(kind, "route"), queue, transport, retry or Retry(), limit))
+            self._declare(
+                Route(checked_class(kind, "route"), queue, transport, retry or Retry(), longest, checked)
+            )
 
     def _decorate(
         self, target: Any, read: Callable[..., Declaration], options: Mapping[str, Any], known: type

@@ -91,8 +91,12 @@ class Dispatch:
             for message in messages:
                 placed.append(await self._start(message, batch))
             await self._hand_over(batch, self._waits_for)
+            receipts = {each.envelope.id: each.receipt() for each in batch if isinstance(each, Outgoing)}
             batch.clear()
-            return [await self._finish(each) if isinstance(each, Local) else each for each in placed]
+            return [
+                await self._finish(each) if isinstance(each, Local) else receipts.get(each.id, each)
+                for each in placed
+            ]
         except BaseException as error:
             unrun = [each for each in placed if isinstance(each, Local)]
             discard(self.bus, [*batch, *unrun], f"dispatch raised {type(error).__name__}")
@@ -196,7 +200,7 @@ class Dispatch:
         except BaseException as error:
             discard(self.bus, unplaced, f"dispatch raised {type(error).__name__}")
             raise
-        return parcel.envelope
+        return parcel.receipt()
 
     async def _add_or_hand_over(
         self, parcel: Parcel, waits_for: Context | None, batch: list[Parcel] | None

@@ -11,6 +11,7 @@ from ..chains.stored import StoredStep, store_rest
 from ..handling.context import Context, current_context
 from ..handling.instruments import stamped
 from ..handling.middleware import through
+from ..limits.uniqueness import unique_keys
 from ..messages.codec import encode_checked
 from ..messages.envelope import Envelope
 from ..messages.headers import Headers
@@ -57,6 +58,8 @@ class Packer:
         async def innermost(envelope: Envelope) -> Envelope:
             nonlocal encoded
             encoded = replace(envelope, body=encode_checked(plan.codec, envelope.message))
+            if plan.limits:
+                encoded = _checked_against_limits(plan, encoded)
             if then:
                 await then(encoded)
             return encoded
@@ -71,7 +74,7 @@ class Packer:
             plan = self._bus.catalog.plan_of(message)
             opened = replace(self.envelope(plan, message, plan.queue), handling=False)
             if encoded := await self.encode(plan, opened):
-                steps.append(StoredStep(plan.queue, encoded.headers, encoded.body or b""))
+                steps.append(StoredStep(plan.queue, replace(encoded.headers, unique=()), encoded.body or b""))
         return steps
 
     async def rest(self, step: Envelope, rest: Remainder | None) -> list[Put]:
@@ -85,3 +88,18 @@ async def prepare_added_steps(context: Context) -> None:
     """In a worker, turn the messages that a handler has added to its chain into stored steps."""
     packer, edits = Packer(context.bus, context.envelope.headers.origin), context.chain
     edits.prepended, edits.appended = await packer.steps(edits.prepended), await packer.steps(edits.appended)
+
+
+def _checked_against_limits(plan: Plan, envelope: Envelope) -> Envelope:
+    """A key or cost that cannot work is refused while there is still a caller to tell."""
+    for limit in plan.limits:
+        limit.key_of(envelope)
+        # An allowance that depends on the message may come from a database, so only workers ask for it.
+        if limit.fixed_terms()[0] is not None:
+            limit.terms(envelope)
+    # A chain's step waits for its key instead, since dropping it would end the chain.
+    return (
+        envelope
+        if envelope.headers.chain
+        else envelope.with_headers(unique=unique_keys(plan.limits, envelope))
+    )

@@ -5,11 +5,13 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from .. import signals
 from ..chains.chain import Remainder
 from ..errors import ConfigurationError, StoreError
 from ..handling.settle import Settlement
+from ..limits.uniqueness import Duplicate, Locks
 from ..messages.envelope import Envelope
 from ..messages.headers import encode_headers
 from ..quantities import Duration, seconds
@@ -55,20 +57,30 @@ class Outgoing(Struct):
     after_commit: bool = True
     waiting: bool = True
     """False once it has gone out or been discarded."""
+    duplicate: Duplicate | None = None
 
-    def changes(self, now: float) -> list[Change]:
+    def changes(self, now: float, locks: Locks) -> list[Change]:
+        """None at all when it turns out to be a duplicate."""
         envelope = self.envelope
-        row = Row(
-            envelope.id,
-            envelope.queue or "",
-            encode_headers(envelope.headers),
-            envelope.body,
-            self.when.due(now),
-        )
-        return [Insert(row), *self.rest]
+        headers, due = encode_headers(envelope.headers), self.when.due(now)
+        changes: list[Change] = [
+            Insert(Row(envelope.id, envelope.queue or "", headers, envelope.body, due)),
+            *self.rest,
+        ]
+        if unique := envelope.headers.unique:
+            self.duplicate = locks.held_by_another(envelope.id, unique)
+            return [] if self.duplicate else [*changes, *locks.take(envelope.id, unique, due)]
+        return changes
 
-    def sent(self, now: float) -> signals.Announcement:
+    def fate(self, now: float) -> signals.Announcement:
+        """What to announce once its changes are committed."""
+        if self.duplicate:
+            return signals.discarded, signals.Discarded(self.envelope, now, self.duplicate.reason)
         return signals.sent, signals.Sent(self.envelope, now, self.when.due(now))
+
+    def receipt(self) -> Envelope:
+        """The envelope for its sender."""
+        return replace(self.envelope, duplicate_of=self.duplicate.of) if self.duplicate else self.envelope
 
 
 class Local(Struct):
@@ -84,24 +96,30 @@ Parcel = Outgoing | Local
 
 def send(bus: "Bus", parcels: Sequence[Outgoing]) -> None:
     """Store them all in one durable commit. Blocks."""
-    now = bus.store.now()
-    if bus.store.commit([[change for parcel in parcels for change in parcel.changes(now)]]):
-        raise StoreError("The store already has a message with this id. Does a middleware call `next` twice?")
+    store = bus.store
+    while True:
+        now, locks = store.now(), Locks(store)
+        if not store.commit([[change for parcel in parcels for change in parcel.changes(now, locks)]]):
+            break
+        # Unless the id is taken, another sender has just taken a deduplication key: look again.
+        if store.rows(ids=[parcel.envelope.id for parcel in parcels], limit=1):
+            raise StoreError(
+                "The store already has a message with this id. Does a middleware call `next` twice?"
+            )
     for parcel in parcels:
         parcel.waiting = False
-    if signals.sent.receivers:
-        signals.announce(bus, [parcel.sent(now) for parcel in parcels])
+    if signals.sent.receivers or signals.discarded.receivers:
+        signals.announce(bus, [parcel.fate(now) for parcel in parcels])
 
 
-def released_together(parcels: Iterable[Parcel], now: float) -> Settlement:
+def released_together(parcels: Iterable[Parcel], now: float, locks: Locks) -> Settlement:
     """Held messages, to be committed with whatever they waited for."""
     settlement = Settlement([], [])
     for parcel in parcels:
         if isinstance(parcel, Outgoing):
-            settlement.changes.extend(parcel.changes(now))
-            settlement.events.extend(
-                [(signals.released, signals.Released(parcel.envelope, now)), parcel.sent(now)]
-            )
+            settlement.changes.extend(parcel.changes(now, locks))
+            released = (signals.released, signals.Released(parcel.envelope, now))
+            settlement.events.extend([released, parcel.fate(now)])
     return settlement
 
 

@@ -152,8 +152,14 @@ class Store(Protocol):
     ) -> list[Row]:
         """Rows that pass every filter given, in order. `after` is the (due, order) of the last one seen."""
 
-    def counts(self, *, state: RowState | None = None, lane: str | None = None) -> list[Count]:
-        """A count for each queue and state that has rows."""
+    def counts(
+        self,
+        *,
+        state: RowState | None = None,
+        lane: str | None = None,
+        before: tuple[float, int] | None = None,
+    ) -> list[Count]:
+        """A count for each queue and state that has rows. `before` is a (due, order) to count up to."""
 
     def records(
         self,

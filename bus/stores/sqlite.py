@@ -10,7 +10,7 @@ from ..sqlite_file import SqliteFile
 from .contract import MAIN_LANE, Count, Group, Record, Row, RowState
 from .sqlite_changes import LIVE, apply, json_list
 from .sqlite_claims import claim_rows
-from .sqlite_counts import count_rows
+from .sqlite_counts import count_rows, count_rows_before
 from .sqlite_parts import parts
 from .sqlite_schema import prepare
 
@@ -102,8 +102,16 @@ class SqliteStore:
                 FROM json_each(?) AS wanted CROSS JOIN messages ON position = wanted.value"""
             return [Row(*row) for row in connection.execute(query, (json_list(positions),))]
 
-    def counts(self, *, state: RowState | None = None, lane: str | None = None) -> list[Count]:
+    def counts(
+        self,
+        *,
+        state: RowState | None = None,
+        lane: str | None = None,
+        before: tuple[float, int] | None = None,
+    ) -> list[Count]:
         with self._file.read() as connection:
+            if before is not None:
+                return count_rows_before(connection, state, lane, before, self._clock())
             return count_rows(connection, state, lane, self._clock())
 
     def records(

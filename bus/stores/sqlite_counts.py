@@ -67,3 +67,28 @@ def _scan(connection: Connection, part: Part, bound: str = "", now: float = 0.0)
     query = f"SELECT count(*) FROM messages WHERE {part.condition} {bound}"
     [(count,)] = connection.execute(query, part.values | {"now": now})
     return int(count)
+
+
+def count_rows_before(
+    connection: Connection, state: RowState | None, lane: str | None, before: tuple[float, int], now: float
+) -> list[Count]:
+    found: dict[tuple[str, RowState], list[tuple[int, int, float]]] = {}
+    for part in parts(connection, state=state, lane=lane):
+        query = f"""
+            SELECT count(*), sum(due <= :now), min(due) FROM messages
+            WHERE {part.condition} AND due <= :due AND (due < :due OR position < :order)"""
+        [counted] = connection.execute(
+            query, part.values | {"now": now, "due": before[0], "order": before[1]}
+        )
+        if counted[0]:
+            found.setdefault((part.queue, part.state), []).append(counted)
+    return [
+        Count(
+            queue,
+            its_state,
+            sum(each[0] for each in lanes),
+            sum(each[1] for each in lanes),
+            min(each[2] for each in lanes),
+        )
+        for (queue, its_state), lanes in found.items()
+    ]

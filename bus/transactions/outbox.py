@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from .. import signals
 from ..errors import ConfigurationError
+from ..limits.uniqueness import Locks
 from ..messages.envelope import Envelope
 from ..messages.headers import Headers
 from ..messages.ids import new_id
@@ -98,8 +99,8 @@ class Outbox:
 
 def relay(bus: "Bus", parcels: Sequence[Outgoing], receipts: bool) -> None:
     """Store the messages that nobody has stored before. Blocks."""
-    now = bus.store.now()
-    settlements = [released_together([parcel], now) for parcel in parcels]
+    now, locks = bus.store.now(), Locks(bus.store, guarded=False)
+    settlements = [released_together([parcel], now, locks) for parcel in parcels]
     if receipts:
         for parcel, settlement in zip(parcels, settlements, strict=True):
             settlement.changes.insert(0, Put(Record(RECEIPTS_SPACE, parcel.envelope.id, b""), version=0))

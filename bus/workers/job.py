@@ -11,14 +11,17 @@ from .. import signals
 from ..bus import Bus
 from ..diagnostics.capture import capture
 from ..diagnostics.redaction import Redactor
-from ..errors import DecodingError, UnknownType
+from ..errors import BuslensError, DecodingError, UnknownType
 from ..handling.attempt import Attempt
 from ..handling.drivers import Driver
 from ..handling.pipeline import Execution
 from ..handling.retry import Retry
 from ..handling.verdict import Fault
+from ..limits.definitions import Limit, Terms
+from ..limits.keys import KeyNamer
+from ..limits.release import Charge
 from ..messages.envelope import Envelope
-from ..messages.headers import UNREADABLE_TYPE, decode_headers
+from ..messages.headers import UNREADABLE_TYPE, LimitKey, decode_headers
 from ..routing.plans import Plan
 from ..sending.packing import prepare_added_steps
 from ..sending.parcels import Parcel
@@ -28,28 +31,40 @@ from ..stores.contract import Row
 class Job:
     __slots__ = (
         "attempt",
+        "charges",
         "envelope",
         "execution",
         "faults",
         "followers",
         "is_async",
+        "lapsed",
         "plan",
+        "refusal",
         "row",
         "stale_at",
+        "start_by",
         "started",
         "task",
+        "terms",
         "thread",
     )
 
     attempt: Attempt
-    """Set when `run` ends."""
+    """Set when `run` ends, unless its permit had lapsed."""
 
-    def __init__(self, bus: Bus, row: Row, stale_at: float = math.inf) -> None:
+    def __init__(self, bus: Bus, row: Row) -> None:
         self.row = row
-        self.stale_at = stale_at
+        self.stale_at = math.inf
         """The monotonic time after which it goes back to the queue instead of starting."""
         self.envelope = Envelope(row.id, None, decode_headers(row.headers), row.queue, row.body, False, True)
         self.started = math.inf
+        self.terms: Sequence[Terms] = ()
+        self.charges: Sequence[Charge] = ()
+        self.start_by = math.inf
+        """The monotonic time at which its rate limits' permits lapse."""
+        self.lapsed = False
+        self.refusal: BuslensError | None = None
+        """Why its limits could not be worked out, which is then how its attempt fails."""
         self.execution: Execution | None = None
         self.faults: Sequence[Fault] = ()
         self.followers: Sequence[Parcel] = ()
@@ -67,6 +82,18 @@ class Job:
         return (self.plan and self.plan.timeout) or math.inf
 
     @property
+    def limits(self) -> Sequence[Limit]:
+        """Those that it must still pass. A deduplication key that it holds is not among them."""
+        if self.plan is None or not self.plan.limits:
+            return ()
+        held = {key.limit for key in self.envelope.headers.unique}
+        return [limit for limit in self.plan.limits if limit.name not in held]
+
+    def limit_keys(self, bus: Bus, namer: KeyNamer) -> tuple[LimitKey, ...]:
+        self._decode(bus)
+        return tuple(namer.name(limit, self.envelope) for limit in self.limits)
+
+    @property
     def retry(self) -> Retry:
         if self.envelope.headers.riding and not (self.plan and self.plan.sync):
             return Retry(max_retries=0)
@@ -75,10 +102,15 @@ class Job:
     async def run(self, bus: Bus, driver: Driver, worker: str) -> None:
         """Never raises."""
         self.started = monotonic()
+        if self.started > self.start_by:
+            self.lapsed = True
+            return
         number = self.row.attempts + 1
         try:
+            if self.refusal:
+                raise self.refusal
             plan = self._decode(bus)
-        except DecodingError as error:
+        except BuslensError as error:
             failure = capture(error, Redactor.of(self.envelope))
             self.faults = [(failure, error)]
             self.attempt = Attempt(number, worker, bus.clock(), 0.0, (), (failure,), error)
@@ -97,7 +129,7 @@ class Job:
             raise DecodingError("The stored headers are damaged, so the message's type is not known.")
         plan = self.plan or bus.catalog.plan_named(name)
         try:
-            self.envelope = replace(self.envelope, message=plan.codec.decode(self.row.body or b""))
+            self.envelope = replace(self.envelope, message=plan.codec.decode(self.envelope.body or b""))
         except BaseException as error:
             raise DecodingError(
                 f"The stored {name} does not fit its class: {error}. Give new fields a default, "

@@ -10,9 +10,12 @@ from ..chains import stored as chains
 from ..errors import WorkerStopped
 from ..handling.reporting import log_outcome
 from ..handling.settle import Settlement, Unfinished, after_failure, after_shutdown
+from ..limits.release import Release, release
+from ..limits.uniqueness import Locks
 from ..sending.parcels import Parcel, discard, released_together
 from ..stores.contract import Change, Delete, moved
 from .job import Job
+from .limit_outcomes import keeping_its_place, releases_after
 
 logger = logging.getLogger("buslens.worker")
 
@@ -26,18 +29,23 @@ class Ledger:
         self._successes: list[Job] = []
         self._unfinished: deque[Job] = deque()
         self._settlements: deque[tuple[Settlement, Sequence[Parcel]]] = deque()
+        self._releases: list[Release] = []
         self._journal_entries = 0
 
-    def add(self, settlement: Settlement, followers: Sequence[Parcel] = ()) -> None:
+    def add(self, settlement: Settlement, job: Job | None = None) -> None:
         for _, event in settlement.events:
             if isinstance(event, signals.DeadLettered):
                 settlement += chains.after_death(self._bus.store, event)
-        self._settlements.append((settlement, followers))
+        self._releases += releases_after(settlement, job)
+        self._settlements.append((settlement, job.followers if job else ()))
 
     def add_finished(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
-            if job.attempt.error is None and not job.envelope.headers.given_up:
+            headers = job.envelope.headers
+            if job.attempt.error is None and not headers.given_up:
                 self._successes.append(job)
+                if headers.keys or headers.unique:
+                    self._releases.append(Release(job.row.id, headers, "succeeded", job.attempt.duration))
             else:
                 self._unfinished.append(job)
 
@@ -45,13 +53,20 @@ class Ledger:
         """Put messages that never started back in their places, uncharged."""
         for job in jobs:
             self.add(Settlement([moved(job.row, state="ready")], []))
+            if job.charges:
+                self._releases.append(
+                    Release(job.row.id, job.envelope.headers, "returns", refunds=job.charges)
+                )
 
     def commit(self) -> None:
         """On a StoreError everything stays pending, under leases that are still held."""
         while self._unfinished:
             job = self._unfinished[0]
-            self.add(self._settle_unfinished(job), job.followers)
+            self.add(self._settle_unfinished(job), job)
             self._unfinished.popleft()
+        if self._releases:
+            release(self._bus.store, self._releases)
+            self._releases = []
         if self._settlements:
             self._commit_settlements()
         if self._successes:
@@ -65,7 +80,11 @@ class Ledger:
         case = Unfinished(job.row, envelope, job.attempt, job.retry, [each.handler for each in succeeded])
         stopped = isinstance(job.attempt.error, WorkerStopped)
         own = after_shutdown(case, now) if stopped else after_failure(case, job.faults, now)
-        return own + added + released_together(job.followers, now)
+        return (
+            keeping_its_place(own, job)
+            + added
+            + released_together(job.followers, now, Locks(store, guarded=False))
+        )
 
     def _commit_settlements(self) -> None:
         conflicts = self._bus.store.commit([each.changes for each, _ in self._settlements], durable=False)
@@ -93,9 +112,10 @@ class Ledger:
         self._successes = []
 
     def _what_follows(self, jobs: list[Job], now: float) -> Iterator[Settlement]:
+        locks = Locks(self._bus.store, guarded=False)
         for job in jobs:
             if job.followers:
-                yield released_together(job.followers, now)
+                yield released_together(job.followers, now, locks)
             succeeded = job.execution.succeeded if job.execution else []
             if job.envelope.headers.chain or any(context.edits for context in succeeded):
                 yield chains.advance(self._bus.store, job.envelope, succeeded)

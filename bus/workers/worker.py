@@ -16,13 +16,15 @@ from .. import signals
 from ..bus import Bus
 from ..dead_letters import purge_removed
 from ..errors import ConfigurationError, StoreError
+from ..handling.settle import SUSPECT_LANE
+from ..limits.board import agenda_space
+from ..limits.inspection import describe
 from ..messages.ids import new_id
 from ..quantities import format_duration, format_size
-from ..stores.contract import Renew
+from ..stores.contract import MAIN_LANE, Renew
 from ..transactions.sweep import OutboxSweeper
 from . import roster
 from .intake import Intake
-from .job import Job
 from .ledger import Ledger
 from .options import WorkerOptions
 from .recovery import Recovery
@@ -68,7 +70,7 @@ class Worker:
             options.concurrency, lambda job, driver: job.run(bus, driver, self.id), self._wake
         )
         self._ledger = Ledger(bus, self.id)
-        self._intake = Intake(bus.store, self.id, self.queues, options)
+        self._intake = Intake(bus, self.id, self.queues, options)
         self._recovery = Recovery(bus, self.id, self.queues, options.lease)
         self._watchdog = Watchdog(bus, self.id, self._runners, options.lease)
         self._sweeper = OutboxSweeper(bus)
@@ -135,12 +137,13 @@ class Worker:
 
     def _settle(self) -> None:
         if finished := self._runners.take_finished():
-            self.handled += len(finished)
             self._intake.learn_from(finished)
-            self._ledger.add_finished(finished)
-        if unstarted := self._runners.take_unstarted():
-            self._claimed -= len(unstarted)
-            self._ledger.give_back(unstarted)
+        ran = [job for job in finished if not job.lapsed]
+        unstarted = [job for job in finished if job.lapsed] + self._runners.take_unstarted()
+        self.handled += len(ran)
+        self._claimed -= len(unstarted)
+        self._ledger.add_finished(ran)
+        self._ledger.give_back(unstarted)
         self._ledger.commit()
 
     def _watch(self) -> None:
@@ -166,36 +169,54 @@ class Worker:
         return (self._options.max_messages or sys.maxsize) - self._claimed
 
     def _claim(self, free: int) -> bool:
-        bus, options = self._bus, self._options
-        rows = self._intake.claim(free, self._claims_left()) if self._claims_left() else []
-        if not rows:
-            if options.burst and free == options.concurrency and self._nothing_left():
-                self.stop("found nothing more to do")
+        """True when another turn is worth taking at once."""
+        if not self._claims_left():
             return False
-        self._claimed += len(rows)
+        jobs = self._intake.take(free, self._claims_left())
+        if not jobs:
+            idle = free == self._options.concurrency and not self._intake.has_more
+            if self._options.burst and idle and self._nothing_left():
+                self.stop("found nothing more to do")
+            return self._intake.has_more
+        self._claimed += len(jobs)
         stale_at = monotonic() + PREFETCH_KEPT
-        self._runners.waiting.extend([Job(bus, row, stale_at) for row in rows])
+        for job in jobs:
+            job.stale_at = stale_at
+        self._runners.waiting.extend(jobs)
         # Before any handler starts, since one that never lets go of the interpreter silences this thread.
         self._tell_deadline()
         self._runners.start_waiting()
         return True
 
     def _nothing_left(self) -> bool:
-        self._intake.look_for_suspects()
-        return self._sweeper.has_swept.is_set() and not any(
-            count.queue in self.queues and (count.state == "leased" or (count.state == "ready" and count.due))
-            for count in self._bus.store.counts()
-        )
+        """Messages that are paused or throttled are not due."""
+        if not self._sweeper.has_swept.is_set():
+            return False
+        store, queues = self._bus.store, self._intake.open_queues
+        # Leases first: what a running message leaves behind is there by the time that its lease has gone.
+        counts = store.counts(state="leased")
+        counts += [
+            each
+            for lane in (MAIN_LANE, SUSPECT_LANE)
+            for each in store.counts(state="ready", lane=lane)
+            if each.due
+        ]
+        if any(count.queue in queues for count in counts):
+            return False
+        self._intake.look_around()
+        return not any(store.records(agenda_space(queue), rank_by=store.now(), limit=1) for queue in queues)
 
     def _wait(self) -> None:
-        runners = self._runners
-        tick = (
-            BUSY_TICK if runners.running or self._options.burst else min(IDLE_TICK, self._options.lease / 3)
-        )
+        runners, intake = self._runners, self._intake
+        next_look = intake.time_to_next_look()
+        attentive = runners.running or self._options.burst or next_look is not None
+        tick = BUSY_TICK if attentive else min(IDLE_TICK, self._options.lease / 3)
         if runners.waiting or runners.finished:
             self._wake.wait(SETTLE_WITHIN)
-        elif runners.free and runners.accepting and self._claims_left() and not self._intake.holding_back:
-            self._bus.store.wait(self.queues, tick, self._wake)
+        elif runners.free and runners.accepting and self._claims_left() and not intake.holding_back:
+            self._bus.store.wait(
+                intake.open_queues, tick if next_look is None else min(tick, next_look), self._wake
+            )
         else:
             self._wake.wait(tick)
 
@@ -211,11 +232,18 @@ class Worker:
         for settlement in self._recovery.sweep():
             self._ledger.add(settlement)
         self._ledger.commit()
-        self._intake.look_for_suspects()
+        self._intake.look_around()
 
     def _tidy(self) -> None:
         purge_removed(self._bus.store)
-        self._bus.store.expire()
+        store, plans = self._bus.store, self._bus.catalog.plans()
+        store.expire()
+        for name, limit in self._bus.catalog.limits.items():
+            users = [plan for plan in plans if any(each.name == name for each in plan.limits)]
+            known = describe(
+                limit, (plan.name for plan in users), (str(plan.queue) for plan in users), store.now()
+            )
+            store.commit([[known]], durable=False)
 
     def _status(self, stop_reason: str | None = None) -> signals.WorkerStatus:
         return signals.WorkerStatus(

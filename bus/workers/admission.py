@@ -1,0 +1,189 @@
+"""Letting parked messages start: every limit is checked, then all are charged, in the commit of the lease."""
+
+import math
+from time import monotonic
+
+from msgspec import Struct
+
+from ..bus import Bus
+from ..controls.pauses import Pauses
+from ..errors import DecodingError, LimitError
+from ..limits.board import Board, Lane, agenda_space, lane_name, lanes_under, read_key
+from ..limits.keys import KeyNamer
+from ..limits.release import Charge
+from ..limits.state import KeyState, permit_life
+from ..limits.uniqueness import Locks, unique_keys
+from ..messages.headers import LimitKey
+from ..stores.contract import MAIN_LANE, Record, Row, Update, moved
+from .job import Job
+from .leasing import Leaser
+
+# Sleeping keys that each worker checks every second, so that a changed limit reaches them.
+RECHECKS = 20
+UNIQUE_RECHECK = 1.0
+# How long after its lease ran out a holder keeps its slot, if nobody takes the message back.
+ABANDONED_AFTER = 60.0
+_SHORTEST_PERMIT = 0.004
+_LONGEST_PERMIT = 5.0
+
+
+class Admitted(Struct):
+    jobs: list[Job]
+    suspect: Row | None = None
+    """It is next, and must first have the worker to itself."""
+
+
+class Obstacle(Struct, frozen=True):
+    until: float
+    state: KeyState
+
+
+class Admission:
+    def __init__(self, bus: Bus, leaser: Leaser, namer: KeyNamer) -> None:
+        self._bus = bus
+        self._leaser = leaser
+        self._namer = namer
+        self._shortest_permit = _SHORTEST_PERMIT
+        self._rechecked: dict[str, tuple[float, str] | None] = {}
+
+    def next_look(self, queue: str) -> Record | None:
+        return next(iter(self._bus.store.records(agenda_space(queue), limit=1)), None)
+
+    def note_permit(self, *, lapsed: bool) -> None:
+        """On a slow disk or a busy host permits must last longer, or none would ever be used."""
+        scaled = self._shortest_permit * (2 if lapsed else 0.9)
+        self._shortest_permit = min(max(scaled, _SHORTEST_PERMIT), _LONGEST_PERMIT)
+
+    def recheck_some(self, queue: str, pauses: Pauses) -> None:
+        entries = self._bus.store.records(
+            agenda_space(queue), after=self._rechecked.get(queue), limit=RECHECKS
+        )
+        self._rechecked[queue] = (entries[-1].rank, entries[-1].key) if len(entries) == RECHECKS else None
+        for entry in entries:
+            if entry.rank > self._bus.store.now():
+                self.admit(queue, entry, 0, pauses, alone=False)
+
+    def admit(self, queue: str, entry: Record, free: int, pauses: Pauses, *, alone: bool) -> Admitted:
+        """Start up to `free` messages from the first lane under the key of this agenda entry."""
+        began, store = monotonic(), self._bus.store
+        board, key = Board(store), read_key(entry.value)
+        state = board.find(key)
+        lanes = lanes_under(store, queue, key, 2)
+        if not lanes:
+            board.stop_looking(key, queue)
+            board.commit()
+            return Admitted([])
+        lane = lanes[0]
+        rows = store.rows(state="ready", queue=queue, lane=lane.name, limit=free + 1, bodies=True)
+        admitted, locks = Admitted([]), Locks(store, guarded=False)
+        obstacle = None
+        left = list(rows)
+        while left and not obstacle:
+            job = Job(self._bus, left[0])
+            if not self._belongs(job, lane, pauses):
+                board.changes.append(moved(job.row, lane=MAIN_LANE))
+            elif obstacle := self._obstacle(board, job, locks):
+                break
+            elif len(admitted.jobs) == free or (job.row.crashes and (admitted.jobs or not alone)):
+                admitted.suspect = job.row if job.row.crashes and not admitted.jobs else None
+                break
+            else:
+                self._charge(board, job, locks, began)
+                admitted.jobs.append(job)
+                free = len(admitted.jobs) if job.row.crashes else free
+            del left[0]
+
+        unmoved = len(left) == len(rows) > 0
+        if unmoved and obstacle and obstacle.state is state and board.now < entry.rank <= obstacle.until:
+            return admitted
+        self._relist(
+            board, lane, key, rows, left, obstacle, has_others=len(lanes) > 1, full_page=len(rows) > free
+        )
+        return admitted if board.commit(durable=bool(admitted.jobs)) else Admitted([])
+
+    def _belongs(self, job: Job, lane: Lane, pauses: Pauses) -> bool:
+        """A row whose limits have changed or fail, or whose type is paused, goes back to be sorted again."""
+        if not job.limits or job.envelope.type in pauses.types:
+            return False
+        try:
+            keys = job.limit_keys(self._bus, self._namer)
+            job.envelope = job.envelope.with_headers(keys=keys)
+            job.terms = [limit.terms(job.envelope) for limit in job.limits]
+        except (DecodingError, LimitError) as error:
+            job.refusal = error
+            return True
+        return lane_name(keys) == lane.name
+
+    def _obstacle(self, board: Board, job: Job, locks: Locks) -> Obstacle | None:
+        if job.refusal:
+            return None
+        obstacles = []
+        for limit, key, terms in zip(job.limits, job.envelope.headers.keys, job.terms, strict=True):
+            state = board.state(key, terms)
+            state.terms = terms
+            if state.holders and state.ready_at(board.now) > board.now:
+                self._forget_lost_holders(board, state)
+            until = state.ready_at(board.now)
+            if terms.kind == "unique" and locks.held_by_another(
+                job.row.id, unique_keys([limit], job.envelope)
+            ):
+                until = max(until, board.now + UNIQUE_RECHECK)
+            obstacles.append(Obstacle(until, state))
+        worst = max(obstacles, key=lambda each: each.until)
+        return worst if worst.until > board.now else None
+
+    def _forget_lost_holders(self, board: Board, state: KeyState) -> None:
+        """A slot is held by a lease, so it cannot outlive one."""
+        rows = board.store.rows(ids=state.holders, state="leased", limit=len(state.holders))
+        leased = {row.id for row in rows if row.due > board.now - ABANDONED_AFTER}
+        leasing = {change.row.id for change in board.changes if isinstance(change, Update)}
+        state.holders = [holder for holder in state.holders if holder in leased or holder in leasing]
+
+    def _charge(self, board: Board, job: Job, locks: Locks, began: float) -> None:
+        life = math.inf
+        charges = []
+        for key, terms in [] if job.refusal else zip(job.envelope.headers.keys, job.terms, strict=True):
+            state = board.state(key, terms)
+            timed = terms.kind == "rate" and self._bus.permits_lapse
+            own_life = max(permit_life(terms.period), self._shortest_permit) if timed else 0.0
+            charges.append(Charge(key, state.charge(job.row.id, board.now + own_life, board.now), terms.cost))
+            life = min(life, own_life or math.inf)
+        if unique := () if job.refusal else unique_keys(job.limits, job.envelope):
+            job.envelope = job.envelope.with_headers(unique=job.envelope.headers.unique + unique)
+            board.changes += locks.take(job.row.id, unique, board.now)
+        job.charges = charges
+        # Half, to leave the rest for the way from the check into the handler.
+        job.start_by = began + life / 2
+        board.changes.append(self._leaser.lease(job, board.now, with_headers=not job.refusal))
+
+    def _relist(
+        self,
+        board: Board,
+        lane: Lane,
+        key: LimitKey,
+        rows: list[Row],
+        left: list[Row],
+        obstacle: Obstacle | None,
+        *,
+        has_others: bool,
+        full_page: bool,
+    ) -> None:
+        queue, emptied = lane.queue, not left and not full_page
+        board.count_waiting(lane, -lane.waiting if emptied else len(left) - len(rows))
+        board.unlist_lane(lane)
+        if len(left) < len(rows):
+            lane.served_at = board.now
+        if obstacle:
+            lane.under = [each.digest for each in lane.keys].index(obstacle.state.key.digest)
+            board.look_at(obstacle.state, queue, obstacle.until)
+        if not emptied:
+            board.list_lane(lane)
+        state = board.find(key)
+        if state and left:
+            state.waiting_since = left[0].due
+        if obstacle and obstacle.state is state:
+            return
+        if state and (has_others or not (emptied or obstacle)):
+            board.look_at(state, queue, board.now)
+        else:
+            board.stop_looking(key, queue)
