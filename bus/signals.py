@@ -126,6 +126,8 @@ class DeadLettered(AttemptFinished, frozen=True):
 
 
 class OperatorAction(MessageEvent, frozen=True):
+    """The envelope has a body only when the operator has edited it."""
+
     actor: str
     attempts: int
     """Attempts made so far, which places the action among them without comparing clocks."""
@@ -133,6 +135,8 @@ class OperatorAction(MessageEvent, frozen=True):
     """Rises with each change that an operator makes to this message, and so orders those changes."""
     due_at: float
     """When it may run, after an action that leaves it waiting."""
+    reason: str | None
+    """Why, in the operator's words."""
 
 
 class OutcomesJournaled(Struct, frozen=True):
@@ -152,6 +156,10 @@ class WorkerStatus(Struct, frozen=True):
     running: tuple[str, ...]
     memory: int
     """Resident bytes."""
+    release: str | None = None
+    """From $BUSLENS_RELEASE."""
+    recording: bool = False
+    """A collector is attached to its bus."""
     stop_reason: str | None = None
     lost: bool = False
     """Its process ended without stopping; `stop_reason` says how."""

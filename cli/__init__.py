@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -11,15 +12,34 @@ from ..bus.errors import BuslensError
 from .escaping import one_line
 
 # Each names its module, which defines a click command of the same name.
-COMMANDS = ("demo", "worker", "dashboard", "messages", "show", "failed", "stats", "routes")
+COMMANDS = (
+    "demo",
+    "worker",
+    "dashboard",
+    "messages",
+    "show",
+    "tail",
+    "chains",
+    "failed",
+    "replay",
+    "cancel",
+    "pause",
+    "resume",
+    "limits",
+    "workers",
+    "activity",
+    "stats",
+    "routes",
+    "doctor",
+)
 
 
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [name for name in COMMANDS if find_spec(f"{__name__}.{name}")]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = getattr(import_module(f".{cmd_name}", __name__), cmd_name)
         return command

@@ -79,7 +79,9 @@ def dead_letter_listing(letters: Sequence[DeadLetter], now: float) -> Listing:
 
 def _detail(summary: Summary) -> Text:
     if summary.error_type and summary.state in ("dead", "failed", "retrying"):
-        return _error(summary.error_type, summary.error_message, "red" if summary.state == "dead" else "yellow")
+        return _error(
+            summary.error_type, summary.error_message, "red" if summary.state == "dead" else "yellow"
+        )
     return line(summary.preview, "dim", 160)
 
 

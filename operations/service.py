@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ..bus import Bus
-from ..bus import dead_letters as moves
+from ..bus.controls import dead_letters as moves
 from ..bus.errors import Conflict
 from ..collector import Collector, Traces
 from . import dead_letters
@@ -32,18 +32,18 @@ class Operations:
 
     def messages(self, query: str = "", cursor: str | None = None, limit: int = 50) -> MessageList:
         check_page_size(limit)
-        return message_list(self._sources(), query, cursor or None, limit)
+        return message_list(self.sources(), query, cursor or None, limit)
 
     def message(self, message_id: str) -> MessageView | None:
         """None when neither source knows it. Raises `StoreError` when one that might is out of reach."""
-        return message_view(self._sources(), clean_id(message_id))
+        return message_view(self.sources(), clean_id(message_id))
 
     def dead_letters(self, cursor: str | None = None, limit: int = 50) -> DeadLetterList:
         check_page_size(limit)
-        return dead_letters.dead_letter_list(self._sources(), cursor, limit)
+        return dead_letters.dead_letter_list(self.sources(), cursor, limit)
 
     def stats(self) -> Stats:
-        return stats(self._sources())
+        return stats(self.sources())
 
     def retry(self, message_id: str, *, actor: str, death: int | None = None) -> None:
         """Raises `Conflict` unless it is dead, and at the death number `death` if that is given."""
@@ -88,10 +88,10 @@ class Operations:
     def _move_one(self, move: Callable[..., None], message_id: str, **arguments: object) -> None:
         cleaned = clean_id(message_id)
         try:
-            with self._recorded():
+            with self.recorded():
                 move(self.bus, cleaned, **arguments)
         except Conflict:
-            sources = self._sources()
+            sources = self.sources()
             known = sources.store(lambda store: store.rows(ids=[cleaned])) or sources.traces(
                 lambda traces: traces.summaries([cleaned])
             )
@@ -100,17 +100,17 @@ class Operations:
             raise NotFound(message_id) from None
 
     def _move_many(self, move: Callable[..., list[str]], selection: Selection, actor: str) -> BulkOutcome:
-        with self._recorded():
+        with self.recorded():
             batches = dead_letters.still_selected(self.bus.store, selection)
             moved = sum(len(move(self.bus, rows, actor=actor)) for rows in batches)
         return BulkOutcome(moved=moved, skipped=len(selection) - moved)
 
     @contextmanager
-    def _recorded(self) -> Iterator[None]:
+    def recorded(self) -> Iterator[None]:
         """The view that follows an action already shows it, unless the traces are stuck."""
         self.attach()
         yield
         self.collector.flush(_RECORDING_DEADLINE)
 
-    def _sources(self) -> Sources:
+    def sources(self) -> Sources:
         return Sources(self.bus, self.collector, self.absent)

@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 
 def act(
-    bus: "Bus", changes: Sequence[Update], signal: signals.EventSignal[signals.OperatorAction], actor: str
+    bus: "Bus",
+    changes: Sequence[Update],
+    signal: signals.EventSignal[signals.OperatorAction],
+    actor: str,
+    reason: str | None,
 ) -> list[str]:
     """The ids of the rows that were still as they had been read."""
     conflicts = bus.store.commit([[change] for change in changes]) if changes else set()
@@ -21,8 +25,8 @@ def act(
     if signal.receivers:
         now = bus.store.now()
         for row in rows:
-            envelope = Envelope(row.id, None, decode_headers(row.headers), row.queue)
+            envelope = Envelope(row.id, None, decode_headers(row.headers), row.queue, row.body)
             signal.emit(
-                bus, signals.OperatorAction(envelope, now, actor, row.attempts, row.revision, row.due)
+                bus, signals.OperatorAction(envelope, now, actor, row.attempts, row.revision, row.due, reason)
             )
     return [row.id for row in rows]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _JUST_BEFORE = 0.001
 
 
-def cancel_rows(bus: "Bus", rows: Sequence[Row], *, actor: str) -> list[str]:
+def cancel_rows(bus: "Bus", rows: Sequence[Row], *, actor: str, reason: str | None = None) -> list[str]:
     """Cancel those that still wait as they were read. Like removed dead letters, they are kept for a day."""
     now = bus.store.now()
     waiting = [row for row in rows if row.state == "ready"]
@@ -33,7 +33,7 @@ def cancel_rows(bus: "Bus", rows: Sequence[Row], *, actor: str) -> list[str]:
         )
         for row in waiting
     ]
-    cancelled = act(bus, changes, signals.operator_cancelled, actor)
+    cancelled = act(bus, changes, signals.operator_cancelled, actor, reason)
     gone = set(cancelled)
     known = [(row, decode_headers(row.headers)) for row in waiting if row.id in gone]
     leave_lanes(bus.store, [(row, headers) for row, headers in known if is_parked(row)])
@@ -47,7 +47,7 @@ def is_cancelled(row: Row) -> bool:
     return row.state == "removed" and decode_headers(row.headers).cancelled_due is not None
 
 
-def uncancel_rows(bus: "Bus", rows: Sequence[Row], *, actor: str) -> list[str]:
+def uncancel_rows(bus: "Bus", rows: Sequence[Row], *, actor: str, reason: str | None = None) -> list[str]:
     """Put cancelled messages back in their places."""
     changes = [
         moved(
@@ -60,10 +60,10 @@ def uncancel_rows(bus: "Bus", rows: Sequence[Row], *, actor: str) -> list[str]:
         for row in rows
         if is_cancelled(row)
     ]
-    return act(bus, changes, signals.operator_uncancelled, actor)
+    return act(bus, changes, signals.operator_uncancelled, actor, reason)
 
 
-def hasten_rows(bus: "Bus", rows: Sequence[Row], *, actor: str) -> list[str]:
+def hasten_rows(bus: "Bus", rows: Sequence[Row], *, actor: str, reason: str | None = None) -> list[str]:
     """End their delay or backoff, and put them first in line. Limits and pauses still hold."""
     store = bus.store
     waiting = [row for row in rows if row.state == "ready"]
@@ -77,4 +77,4 @@ def hasten_rows(bus: "Bus", rows: Sequence[Row], *, actor: str) -> list[str]:
         moved(row, due=fronts[row.queue, row.lane] - _JUST_BEFORE, revision=row.revision + 1)
         for row in waiting
     ]
-    return act(bus, changes, signals.operator_hastened, actor)
+    return act(bus, changes, signals.operator_hastened, actor, reason)

@@ -60,7 +60,7 @@ def main(target: str, options_json: str, descriptor: str) -> None:
     except BuslensError as error:
         lifeline.send(Failed(str(error)))
         sys.exit(1)
-    lifeline.send(Stopped(worker.stop_reason or "stopped", worker.needs_replacing))
+    lifeline.send(Stopped(worker.stop_reason or "stopped", worker.sequel))
     if worker.left_running:
         # An ordinary exit would wait for the stuck thread.
         for observer in bus.observers:

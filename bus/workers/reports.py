@@ -1,7 +1,12 @@
 """What a worker process tells its supervisor."""
 
+from typing import Literal
+
 import msgspec
 from msgspec import Struct
+
+Sequel = Literal["replace", "end alone", "end all"]
+"""What the supervisor does once a worker has stopped. A limit ends all, for a process manager to restart."""
 
 
 class Ready(Struct, frozen=True, tag=True):
@@ -18,7 +23,7 @@ class Deadline(Struct, frozen=True, tag=True):
 
 class Stopped(Struct, frozen=True, tag=True):
     reason: str
-    needs_replacing: bool
+    sequel: Sequel
 
 
 class Failed(Struct, frozen=True, tag=True):

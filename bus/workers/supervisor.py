@@ -127,9 +127,8 @@ class Supervisor:
             return
         if child.ready:
             self._say(f"Worker {child.ready.worker} {word.reason if word else child.how_it_ended()}.")
-        if isinstance(word, Stopped) and not word.needs_replacing and not child.asked_to_stop:
-            # A limit ends the whole command, for a process manager to restart. In a burst each ends alone.
-            self._stopping |= not self._options.burst
+        if isinstance(word, Stopped) and word.sequel != "replace" and not child.asked_to_stop:
+            self._stopping |= word.sequel == "end all"
         else:
             self._starts_due.append(child.started + RESTART_EVERY)
 

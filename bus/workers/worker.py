@@ -14,7 +14,7 @@ import psutil
 
 from .. import signals
 from ..bus import Bus
-from ..dead_letters import purge_removed
+from ..controls.dead_letters import purge_removed
 from ..errors import ConfigurationError, StoreError
 from ..handling.settle import SUSPECT_LANE
 from ..limits.board import agenda_space
@@ -28,6 +28,7 @@ from .intake import Intake
 from .ledger import Ledger
 from .options import WorkerOptions
 from .recovery import Recovery
+from .reports import Sequel
 from .runners import Runners
 from .watchdog import Watchdog
 
@@ -59,8 +60,7 @@ class Worker:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{new_id()[-4:]}"
         self.queues = _checked_queues(bus, options.queues)
         self.stop_reason: str | None = None
-        self.needs_replacing = False
-        """It stopped only because ending its process is the one way to stop a handler."""
+        self.sequel: Sequel = "end all"
         self._stop_by = math.inf
         self._claimed = 0
         self.handled = 0
@@ -150,7 +150,7 @@ class Worker:
         for job in self._watchdog.check(self._stop_by):
             logger.error("%s %s is still running, past its time", job.envelope.type, job.row.id)
             if self._on_deadline and self.stop_reason is None:
-                self.needs_replacing = True
+                self.sequel = "replace"
                 self.stop(f"ended to stop {job.envelope.type}, which ran past its timeout")
         self._tell_deadline()
 
@@ -176,6 +176,7 @@ class Worker:
         if not jobs:
             idle = free == self._options.concurrency and not self._intake.has_more
             if self._options.burst and idle and self._nothing_left():
+                self.sequel = "end alone"
                 self.stop("found nothing more to do")
             return self._intake.has_more
         self._claimed += len(jobs)
@@ -225,6 +226,9 @@ class Worker:
         renewal = Renew(self.id, status.at + self._options.lease)
         self._bus.store.commit([[renewal, roster.report(status)]], durable=False)
         signals.worker_heartbeat.emit(self._bus, status)
+        for actor in roster.stop_requests(self._bus.store, [self.id]).values():
+            self.sequel = "end alone"
+            self.stop(f"was stopped by {actor}")
         if self._options.max_memory and status.memory > self._options.max_memory:
             self.stop(f"reached its limit of {format_size(self._options.max_memory)} of memory")
 
@@ -257,6 +261,8 @@ class Worker:
             handled=self.handled,
             running=tuple(sorted(job.row.id for job in self._runners.running.copy())[:MAX_RUNNING_LISTED]),
             memory=psutil.Process().memory_info().rss,
+            release=os.environ.get("BUSLENS_RELEASE", "").strip() or None,
+            recording=bool(self._bus.observers),
             stop_reason=stop_reason,
         )
 

@@ -1,16 +1,8 @@
 """The HTML pages. Each page is a module with its `routes`; `navigation.py` lists those in the sidebar."""
 
-from starlette.routing import Route
-
-from . import dead_letters, home, message, messages, switching
+from ..discovery import routes_in
 from .rendering import error_page
 
 __all__ = ["error_page", "routes"]
 
-routes: list[Route] = [
-    *home.routes,
-    *messages.routes,
-    *message.routes,
-    *dead_letters.routes,
-    *switching.routes,
-]
+routes = routes_in(__name__)

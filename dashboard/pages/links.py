@@ -34,6 +34,12 @@ class Links:
             value = '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'
         return self.to("/messages", q=f"{field}:{value}")
 
+    def stylesheets(self) -> list[str]:
+        return [
+            self.asset(path.name)
+            for path in sorted(STATIC.glob("*.css"), key=lambda each: each.stem != "buslens")
+        ]
+
     def asset(self, name: str) -> str:
         return f"{self.base}/static/{name}?v={_fingerprint(name)}"
 

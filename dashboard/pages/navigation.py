@@ -22,6 +22,12 @@ def message_total(stats: Stats) -> int | None:
 
 
 ENTRIES = (
+    Entry("Overview", "/", "overview"),
     Entry("Messages", "/messages", "messages", count=message_total),
+    Entry("Chains", "/chains", "chain"),
+    Entry("Limits", "/limits", "throttled", count=lambda stats: stats.states.get("throttled")),
     Entry("Dead letters", "/dead-letters", "dead", count=lambda stats: stats.dead, urgent=True),
+    Entry("Queues", "/queues", "queue"),
+    Entry("Workers", "/workers", "worker", count=lambda stats: len(stats.workers)),
+    Entry("Activity", "/activity", "activity"),
 )

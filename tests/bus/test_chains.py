@@ -13,9 +13,9 @@ from buslens.bus import (
     NoHandler,
     Retry,
     RetryAfter,
-    dead_letters,
 )
 from buslens.bus.chains.stored import ON_ERROR_SPACE, upcoming
+from buslens.bus.controls import dead_letters
 from support.buses import Clock, drain, listening, stored
 
 

@@ -8,7 +8,8 @@ from itertools import permutations
 import pytest
 from msgspec.structs import replace
 
-from buslens.bus import Bus, ConfigurationError, Context, Retry, RetryAfter, Unrecoverable, dead_letters
+from buslens.bus import Bus, ConfigurationError, Context, Retry, RetryAfter, Unrecoverable
+from buslens.bus.controls import dead_letters
 from buslens.bus.diagnostics.failure import Failure
 from buslens.bus.errors import Conflict
 from buslens.bus.handling.verdict import Standing, judge

@@ -13,8 +13,8 @@ from buslens.bus import (
     StoreError,
     SyncTransport,
     Unrecoverable,
-    dead_letters,
 )
+from buslens.bus.controls import dead_letters
 from support.buses import dead_headers, drain, listening, stored
 
 BOTH = "sync://?retry=true&failure_transport=true"

@@ -12,7 +12,8 @@ from typing import Annotated, Any
 
 import pytest
 
-from buslens.bus import Bus, Retry, RetryAfter, Secret, dead_letters, journal
+from buslens.bus import Bus, Retry, RetryAfter, Secret, journal
+from buslens.bus.controls import dead_letters
 from buslens.bus.errors import ConfigurationError, StoreError
 from buslens.bus.workers import Worker, WorkerOptions
 from buslens.collector import Collector

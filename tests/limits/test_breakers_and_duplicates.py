@@ -12,8 +12,8 @@ from buslens.bus import (
     Retry,
     RetryAfter,
     Unrecoverable,
-    dead_letters,
 )
+from buslens.bus.controls import dead_letters
 from support.buses import listening, stored
 from support.calls import Call, Unlimited, after, by_tenant, calls
 

@@ -1,6 +1,7 @@
 import pytest
 
-from buslens.bus import Deduplicate, RateLimit, dead_letters
+from buslens.bus import Deduplicate, RateLimit
+from buslens.bus.controls import dead_letters
 from buslens.bus.controls.pauses import Pauses, pause, pause_key, resume, resume_key
 from buslens.bus.controls.waiting import cancel_rows, hasten_rows
 from buslens.bus.errors import Conflict

@@ -16,8 +16,8 @@ from buslens.bus import (
     RateLimit,
     Retry,
     RetryAfter,
-    dead_letters,
 )
+from buslens.bus.controls import dead_letters
 from buslens.bus.limits.definitions import Terms
 from buslens.bus.limits.inspection import find_key, key_states, known_limits, place_in_line
 from buslens.bus.limits.state import KeyState

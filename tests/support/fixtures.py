@@ -10,6 +10,7 @@ from support.project import Project
 def own_folder(tmp_path, monkeypatch):
     """Default locations are relative to the working folder, so each test gets its own."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "140")
     for name in [name for name in os.environ if name.startswith("BUSLENS_")]:
         monkeypatch.delenv(name)
 

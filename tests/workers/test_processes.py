@@ -7,7 +7,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from buslens.bus.workers.roster import known_workers, live_workers
+from buslens.bus.workers.roster import known_workers, live_workers, request_stop
 from support.buses import dead_headers, stored
 from support.waiting import wait_until
 
@@ -205,3 +205,13 @@ def test_bad_input_gets_one_line(app, arguments, said):
     assert done.returncode != 0
     [line] = done.stderr.splitlines()
     assert said in line
+
+
+def test_an_operator_stops_one_process_and_the_others_go_on(app, bus):
+    worker = app.worker("--processes", 2, "--lease", 1)
+    stopped, other = wait_until(lambda: len(found := live_workers(bus.store)) == 2 and found)
+    request_stop(bus.store, stopped.id, actor="on-call")
+    wait_until(lambda: f"{stopped.id} was stopped by on-call" in worker.log.read_text())
+    app.send("[Work(1)]")
+    wait_until(lambda: app.lines("finished"))
+    assert [status.id for status in live_workers(bus.store)] == [other.id]

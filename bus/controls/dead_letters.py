@@ -1,15 +1,18 @@
 """What an operator does with dead letters. Each is a guarded move of the stored original."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from . import signals
-from .bus import Bus
-from .chains.stored import abandon
-from .controls.actions import act
-from .controls.waiting import is_cancelled, uncancel_rows
-from .errors import Conflict
-from .messages.headers import decode_headers, rewritten
-from .stores.contract import MAIN_LANE, Delete, Group, Row, RowState, Store, Update, moved
+from msgspec.structs import replace
+
+from .. import signals
+from ..bus import Bus
+from ..chains.stored import abandon
+from ..errors import Conflict
+from ..messages.headers import decode_headers, rewritten
+from ..stores.contract import MAIN_LANE, Delete, Group, Row, RowState, Store, Update, moved
+from .actions import act
+from .waiting import is_cancelled, uncancel_rows
 
 REMOVED_KEPT_FOR = 86400.0
 
@@ -21,35 +24,59 @@ _STANDING = {
 }
 
 
-def retry(bus: Bus, message_id: str, *, actor: str, death: int | None = None) -> None:
+def retry(
+    bus: Bus, message_id: str, *, actor: str, reason: str | None = None, death: int | None = None
+) -> None:
     """Put a dead letter back on its queue, with a fresh budget. `death` is the one the operator saw."""
-    _move_one(retry_rows, bus, message_id, "dead", actor, death)
+    _move_one(partial(retry_rows, actor=actor, reason=reason), bus, message_id, "dead", death)
 
 
-def remove(bus: Bus, message_id: str, *, actor: str, death: int | None = None) -> None:
+def retry_edited(
+    bus: Bus, message_id: str, body: bytes, *, actor: str, reason: str, death: int | None = None
+) -> None:
+    """Retry it with another body. Its type stays, and handlers that have succeeded still do not run again."""
+
+    def move(bus: Bus, rows: list[Row]) -> list[str]:
+        revived = _revived(rows[0], bus.store.now())
+        return act(
+            bus,
+            [replace(revived, row=replace(revived.row, body=body))],
+            signals.operator_retried,
+            actor,
+            reason,
+        )
+
+    _move_one(move, bus, message_id, "dead", death)
+
+
+def remove(
+    bus: Bus, message_id: str, *, actor: str, reason: str | None = None, death: int | None = None
+) -> None:
     """Take a dead letter away. It can be restored for a day."""
-    _move_one(remove_rows, bus, message_id, "dead", actor, death)
+    _move_one(partial(remove_rows, actor=actor, reason=reason), bus, message_id, "dead", death)
 
 
-def restore(bus: Bus, message_id: str, *, actor: str) -> None:
-    _move_one(restore_rows, bus, message_id, "removed", actor, None)
+def restore(bus: Bus, message_id: str, *, actor: str, reason: str | None = None) -> None:
+    _move_one(partial(restore_rows, actor=actor, reason=reason), bus, message_id, "removed", None)
 
 
-def retry_rows(bus: Bus, rows: Sequence[Row], *, actor: str) -> list[str]:
+def retry_rows(bus: Bus, rows: Sequence[Row], *, actor: str, reason: str | None = None) -> list[str]:
     """Retry those of `rows` that are still dead as they were read, in one commit, and give their ids."""
     now = bus.store.now()
     changes = [_revived(row, now) for row in rows if row.state == "dead"]
-    return act(bus, changes, signals.operator_retried, actor)
+    return act(bus, changes, signals.operator_retried, actor, reason)
 
 
-def remove_rows(bus: Bus, rows: Sequence[Row], *, actor: str) -> list[str]:
-    return act(bus, _restated(bus, rows, "dead", "removed"), signals.operator_removed, actor)
+def remove_rows(bus: Bus, rows: Sequence[Row], *, actor: str, reason: str | None = None) -> list[str]:
+    return act(bus, _restated(bus, rows, "dead", "removed"), signals.operator_removed, actor, reason)
 
 
-def restore_rows(bus: Bus, rows: Sequence[Row], *, actor: str) -> list[str]:
+def restore_rows(bus: Bus, rows: Sequence[Row], *, actor: str, reason: str | None = None) -> list[str]:
     """Undo a removal or a cancellation."""
     changes = _restated(bus, [row for row in rows if not is_cancelled(row)], "removed", "dead")
-    return act(bus, changes, signals.operator_restored, actor) + uncancel_rows(bus, rows, actor=actor)
+    return act(bus, changes, signals.operator_restored, actor, reason) + uncancel_rows(
+        bus, rows, actor=actor, reason=reason
+    )
 
 
 def purge_removed(store: Store, limit: int = 500) -> None:
@@ -81,7 +108,7 @@ def _restated(bus: Bus, rows: Sequence[Row], old: RowState, new: RowState) -> li
 
 
 def _move_one(
-    move: Callable[..., list[str]], bus: Bus, message_id: str, state: RowState, actor: str, death: int | None
+    move: Callable[[Bus, list[Row]], list[str]], bus: Bus, message_id: str, state: RowState, death: int | None
 ) -> None:
     rows = bus.store.rows(ids=[message_id])
     wanted = "a dead letter" if state == "dead" else "a removed message"
@@ -92,5 +119,5 @@ def _move_one(
         raise Conflict(
             f"{message_id} was retried, and has failed again since you saw it. Look at it again first."
         )
-    if not move(bus, rows, actor=actor):
+    if not move(bus, rows):
         raise Conflict(f"{message_id} is no longer {wanted}: someone else has just acted on it.")
