@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from ..bus import Bus
 from ..bus.controls import dead_letters as moves
 from ..bus.errors import Conflict
 from ..collector import Collector, Traces
-from . import dead_letters
+from . import audit, dead_letters
+from .background import Background
 from .inputs import InputError, NotFound, check_page_size, clean_id
 from .messages import message_list, message_view
 from .model import BulkOutcome, DeadLetterList, MessageList, MessageView, Selection, Stats
@@ -25,6 +27,14 @@ class Operations:
         self.absent = absent or {}
         self.bus = bus
         self.collector = collector
+        self.background = Background(bus)
+
+    def start_duties(self) -> None:
+        """Start the background duties, unless this process has them running. It does not block."""
+        self.background.start()
+
+    def stop_duties(self) -> None:
+        self.background.stop()
 
     @property
     def traces(self) -> Traces:
@@ -45,15 +55,20 @@ class Operations:
     def stats(self) -> Stats:
         return stats(self.sources())
 
-    def retry(self, message_id: str, *, actor: str, death: int | None = None) -> None:
+    def retry(
+        self, message_id: str, *, actor: str, death: int | None = None, reason: str | None = None
+    ) -> None:
         """Raises `Conflict` unless it is dead, and at the death number `death` if that is given."""
-        self._move_one(moves.retry, message_id, actor=actor, death=death)
+        self._move_one(partial(moves.retry, death=death), "retried", message_id, actor, reason)
 
-    def remove(self, message_id: str, *, actor: str, death: int | None = None) -> None:
-        self._move_one(moves.remove, message_id, actor=actor, death=death)
+    def remove(
+        self, message_id: str, *, actor: str, death: int | None = None, reason: str | None = None
+    ) -> None:
+        self._move_one(partial(moves.remove, death=death), "removed", message_id, actor, reason)
 
-    def restore(self, message_id: str, *, actor: str) -> None:
-        self._move_one(moves.restore, message_id, actor=actor)
+    def restore(self, message_id: str, *, actor: str, reason: str | None = None) -> None:
+        """Undo a removal or a cancellation."""
+        self._move_one(moves.restore, "restored", message_id, actor, reason)
 
     def select_dead(self, query: str = "") -> Selection:
         """The dead letters that match now; all of them for an empty query, which needs no traces."""
@@ -85,19 +100,22 @@ class Operations:
         if "traces" not in self.absent:
             self.collector.attach(self.bus)
 
-    def _move_one(self, move: Callable[..., None], message_id: str, **arguments: object) -> None:
-        cleaned = clean_id(message_id)
+    def _move_one(
+        self, move: Callable[..., None], action: str, message_id: str, actor: str, reason: str | None
+    ) -> None:
+        cleaned, reason = clean_id(message_id), audit.clean_reason(reason)
+        rows = self.bus.store.rows(ids=[cleaned])
         try:
             with self.recorded():
-                move(self.bus, cleaned, **arguments)
+                move(self.bus, cleaned, actor=actor, reason=reason)
         except Conflict:
             sources = self.sources()
-            known = sources.store(lambda store: store.rows(ids=[cleaned])) or sources.traces(
-                lambda traces: traces.summaries([cleaned])
-            )
+            known = rows or sources.traces(lambda traces: traces.summaries([cleaned]))
             if known or sources.missing:
                 raise
             raise NotFound(message_id) from None
+        for row in rows:
+            audit.record_for_message(self.bus.store, row, actor=actor, action=action, reason=reason)
 
     def _move_many(self, move: Callable[..., list[str]], selection: Selection, actor: str) -> BulkOutcome:
         with self.recorded():
