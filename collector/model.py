@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 from msgspec import Struct
 
 from ..bus.diagnostics.failure import Failure
-from ..bus.messages.headers import EncodedStamp
+from ..bus.messages.headers import ChainFailure, EncodedStamp, LimitKey
 
 State = Literal[
     "held",
@@ -50,6 +50,17 @@ class Summary(Struct, frozen=True, kw_only=True):
     """The start of the payload, as `podcast_id=1 tenant=acme`."""
     parent_id: str | None = None
     flow_id: str
+    chain_id: str | None = None
+    chain_position: int | None = None
+    """Counts from 0."""
+    chain_length: int | None = None
+    """Steps in all, as far as this step knows."""
+    release: str | None = None
+    """Of the process that ran its latest attempt."""
+    group: str | None = None
+    """The fingerprint of its last death. It stays after a retry."""
+    died_at: float | None = None
+    keys: tuple[LimitKey, ...] = ()
 
 
 class Page(Struct, frozen=True):
@@ -66,6 +77,16 @@ class HandlerTrace(Struct, frozen=True):
     failed: bool
 
 
+class LogLine(Struct, frozen=True):
+    offset: float
+    """Seconds from the start of the attempt."""
+    level: str
+    """As `logging` names it: `INFO`, `WARNING`."""
+    logger: str
+    handler: str
+    message: str
+
+
 Outcome = Literal["running", "succeeded", "failed", "deferred", "lost"]
 
 
@@ -78,11 +99,17 @@ class AttemptTrace(Struct, frozen=True, kw_only=True):
     duration: float | None
     handlers: tuple[HandlerTrace, ...] = ()
     failures: tuple[Failure, ...] = ()
+    logs: tuple[LogLine, ...] = ()
+    logs_dropped: int = 0
+    """Lines left out between the first and the last."""
 
 
 EventKind = Literal[
     "dispatched",
+    "held",
+    "released",
     "sent",
+    "throttled",
     "received",
     "succeeded",
     "failed",
@@ -92,6 +119,9 @@ EventKind = Literal[
     "operator_retried",
     "operator_removed",
     "operator_restored",
+    "operator_cancelled",
+    "operator_uncancelled",
+    "operator_hastened",
 ]
 
 
@@ -100,8 +130,9 @@ class EventTrace(Struct, frozen=True):
     at: float
     attempt: int | None
     detail: dict[str, Any]
-    """sent: due_at. received: worker. retry_scheduled: due_at, cause, retries_used, max_retries.
-    dead_lettered: reason, death. discarded: reason. operator_*: actor."""
+    """held: until. sent: due_at. throttled: limit, label, digest. received: worker, due_at, release.
+    retry_scheduled: due_at, cause, retries_used, max_retries. dead_lettered: reason, death, group.
+    discarded: reason. operator_*: actor, reason, due_at, edited."""
 
 
 class Trace(Struct, frozen=True, kw_only=True):
@@ -118,6 +149,22 @@ class Trace(Struct, frozen=True, kw_only=True):
     attempts: list[AttemptTrace]
     events: list[EventTrace]
     """In the order in which they happened."""
+    on_error: str | None = None
+    """The type of the message that its chain dispatches on a final failure."""
+    failure: ChainFailure | None = None
+    """What went wrong, when this message is a chain's `on_error`."""
+
+
+class Completion(Struct, frozen=True):
+    text: str
+    """The whole query, with its last term completed."""
+    label: str
+    detail: str
+
+
+class Release(Struct, frozen=True):
+    name: str
+    first_seen: float
 
 
 class Health(Struct, frozen=True, kw_only=True):

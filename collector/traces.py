@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import msgspec
@@ -25,7 +26,9 @@ from .storage.size import file_size
 
 LONGEST_PAGE = 1000
 
-_SUMMARY_COLUMNS = [name for name in Summary.__struct_fields__ if name not in ("preview", "flow_id")]
+_SUMMARY_COLUMNS = [
+    name for name in Summary.__struct_fields__ if name not in ("preview", "flow_id", "group", "keys")
+]
 _SUMMARIES = f"""
     SELECT {", ".join(_SUMMARY_COLUMNS)}, coalesce(flow_id, id), preview, iif(preview IS NULL, body, NULL)
     FROM messages LEFT JOIN payloads ON message = key"""
@@ -43,6 +46,10 @@ class Traces:
         self._clock = clock
         self._unstored_drops = unstored_drops
         self._search_timeout = search_timeout
+
+    def reading(self) -> AbstractContextManager[sqlite3.Connection]:
+        """A read-only connection, on which every query sees the same moment."""
+        return self._file.read()
 
     def messages(self, query: str = "", cursor: str | None = None, limit: int = 50) -> Page:
         """The messages that match, newest first. Raises `QueryError` for what it cannot read."""

@@ -19,6 +19,11 @@ _TABLES = (
         flow_id TEXT, -- null on the first message of a flow
         request_id TEXT,
         trace_id TEXT,
+        chain_id TEXT,
+        chain_position INTEGER,
+        chain_length INTEGER,
+        on_error TEXT,
+        keys TEXT, -- JSON: the limit, digest and label of each
         state TEXT NOT NULL,
         reason TEXT,
         updated_at REAL NOT NULL,
@@ -29,6 +34,9 @@ _TABLES = (
         worker TEXT,
         error_type TEXT,
         error_message TEXT,
+        release TEXT,
+        failure_group TEXT, -- the fingerprint of its last death
+        died_at REAL,
         lapses_at REAL, -- when the state changes if nothing more is heard
         heard_at REAL, -- when its process last said that it is still running
         payload_size INTEGER,
@@ -37,12 +45,25 @@ _TABLES = (
     )""",
     "CREATE INDEX messages_by_parent ON messages (parent_id, dispatched_at) WHERE parent_id IS NOT NULL",
     "CREATE INDEX messages_by_lapse ON messages (lapses_at) WHERE lapses_at IS NOT NULL",
+    "CREATE INDEX messages_by_chain ON messages (chain_id, chain_position) WHERE chain_id IS NOT NULL",
+    "CREATE INDEX dead_by_group ON messages (failure_group, died_at, type) WHERE state = 'dead'",
+    """CREATE TABLE chains (
+        id TEXT PRIMARY KEY, -- of its first step, so in order of time
+        step INTEGER NOT NULL REFERENCES messages (key), -- the furthest that it has reached
+        position INTEGER NOT NULL,
+        length INTEGER NOT NULL,
+        state TEXT NOT NULL, -- running, failed, completed or discarded
+        step_state TEXT NOT NULL,
+        updated_at REAL NOT NULL
+    ) WITHOUT ROWID""",
+    "CREATE INDEX chains_by_state ON chains (state, id)",
     """CREATE TABLE payloads (
         message INTEGER PRIMARY KEY REFERENCES messages (key),
         preview TEXT, -- null when the body is short enough to be read for a list
         truncated INTEGER,
         origin TEXT,
         stamps TEXT,
+        failure TEXT, -- JSON, on a chain's on_error message
         body TEXT
     )""",
     """CREATE TABLE stacks (
@@ -58,6 +79,19 @@ _TABLES = (
         PRIMARY KEY (message, attempt, position)
     )""",
     "CREATE INDEX failures_by_stack ON failures (stack)",
+    """CREATE TABLE logs (
+        message INTEGER NOT NULL REFERENCES messages (key),
+        attempt INTEGER NOT NULL,
+        position INTEGER NOT NULL, -- a gap stands for lines that were left out
+        at REAL NOT NULL,
+        level TEXT NOT NULL,
+        logger TEXT NOT NULL,
+        handler TEXT NOT NULL,
+        text TEXT NOT NULL,
+        PRIMARY KEY (message, attempt, position)
+    )""",
+    "CREATE TABLE releases (name TEXT PRIMARY KEY, first_seen REAL NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE workers (id TEXT PRIMARY KEY, heard_at REAL NOT NULL) WITHOUT ROWID",
     """CREATE TABLE rollups (
         width INTEGER NOT NULL, -- seconds
         type TEXT NOT NULL, -- empty for the sum of all types
@@ -72,6 +106,7 @@ _TABLES = (
         block INTEGER PRIMARY KEY,
         earliest REAL NOT NULL,
         latest REAL NOT NULL,
+        commit_sequence INTEGER NOT NULL DEFAULT 0, -- of the last commit that touched it
         stale INTEGER NOT NULL DEFAULT 0 -- its terms still name deleted messages
     )""",
     """CREATE TABLE search_terms (
