@@ -1,6 +1,6 @@
 """Reads of the store and the traces for one view, either of which may be out of reach."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, TypeVar
 
 from ..bus import Bus
@@ -17,6 +17,7 @@ _WITHOUT = {
     "store": "The store cannot be reached, so what is queued, running or dead may be out of date.",
     "traces": "The traces cannot be reached, so history and search are missing.",
 }
+OUT_OF_REACH = "The store or the traces cannot be reached."
 
 
 class Sources:
@@ -59,6 +60,13 @@ class Sources:
         except StoreError as error:
             self._errors[source] = str(error)
             return None
+
+
+def without_causes(missing: Iterable[str]) -> tuple[str, ...]:
+    """For read-only viewers: the cause of a fault names paths and hosts of the server."""
+    known = _WITHOUT.values()
+    told = (next((each for each in known if sentence.startswith(each)), OUT_OF_REACH) for sentence in missing)
+    return tuple(dict.fromkeys(told))
 
 
 def require_answer(listed: ListT) -> ListT:

@@ -43,6 +43,7 @@ document.addEventListener("htmx:finally:request", ({ detail: { ctx } }) => {
 function finish(ctx) {
   if (!ctx.hx?.retarget) toasts.append(document.getElementById("unanswered").content.cloneNode(true));
   else if (ctx.response.raw.ok) ctx.sourceElement.closest(".toast")?.remove();
+  if (ctx.sourceElement.matches("[data-closes-dialog]")) ctx.sourceElement.closest("dialog")?.close();
   while (toasts.children.length > MOST_TOASTS) toasts.firstElementChild.remove();
   const toast = toasts.lastElementChild;
   if (toast.matches(".tone-success")) expire(toast);

@@ -33,7 +33,7 @@ const shortcuts = new Map([
 ]);
 
 document.addEventListener("keydown", (event) => {
-  if (event.metaKey || event.ctrlKey || event.altKey || event.isComposing) return;
+  if (event.defaultPrevented || event.metaKey || event.ctrlKey || event.altKey || event.isComposing) return;
   if (!shortcuts.has(event.key) || document.querySelector("dialog[open]")) return;
   const typing = event.target.matches("input:not([type=checkbox]), textarea, select");
   if (typing && event.key !== "Escape") return;

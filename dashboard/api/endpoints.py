@@ -5,13 +5,16 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ...bus.errors import StoreError
 from ...operations import InputError, Operations
 from ...operations.documents import to_json
+from ...operations.sources import OUT_OF_REACH, without_causes
 
 ArgumentsT = TypeVar("ArgumentsT", bound=Struct)
 
@@ -58,8 +61,20 @@ async def _arguments(request: Request, shape: type[ArgumentsT]) -> ArgumentsT:
 def endpoint(
     method: str, path: str, call: Callable[[Operations, Request, ArgumentsT], object], shape: type[ArgumentsT]
 ) -> Route:
+    def document(request: Request, arguments: ArgumentsT) -> object:
+        read_only = request.state.viewer.read_only
+        try:
+            view = call(request.state.operations, request, arguments)
+        except StoreError as error:
+            if read_only:
+                raise StoreError(OUT_OF_REACH) from error
+            raise
+        if read_only and isinstance(view, Struct) and (missing := getattr(view, "missing", ())):
+            return replace(view, missing=without_causes(missing))
+        return view
+
     async def answer(request: Request) -> Response:
         arguments = await _arguments(request, shape)
-        return await run_in_threadpool(lambda: _json(call(request.state.operations, request, arguments)))
+        return await run_in_threadpool(lambda: _json(document(request, arguments)))
 
     return Route(f"/api{path}", answer, methods=[method], name=f"api_{call.__name__}")

@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from ...bus.quantities import format_size
+from ...operations.sources import OUT_OF_REACH, without_causes
 from ...operations.wording import counted, short_name
 from . import navigation, payload_tree, source_code, wording
 from .links import Links
@@ -45,13 +46,14 @@ def page(
 ) -> Response:
     """A page inside the navigation. It reads the store, so call it from a plain `def` endpoint."""
     stats = request.state.operations.stats()
+    missing += stats.missing
     return _html(
         request,
         template,
         status,
         stats=stats,
         now=stats.at,
-        missing=list(dict.fromkeys(missing + stats.missing)),
+        missing=list(without_causes(missing) if request.state.viewer.read_only else dict.fromkeys(missing)),
         navigation=navigation.ENTRIES,
         switches=request.state.switches,
         **context,
@@ -77,6 +79,8 @@ def toast(
 
 def error_page(request: Request, status: int, message: str) -> Response:
     """Reads nothing from the store, whose failure may be the error."""
+    if status == HTTPStatus.SERVICE_UNAVAILABLE and request.state.viewer.read_only:
+        message = OUT_OF_REACH
     if request.method == "POST" and "HX-Request" in request.headers:
         return toast(request, message, tone="danger", status=status)
     return _html(request, "error.html", status, phrase=HTTPStatus(status).phrase, message=message)
