@@ -6,25 +6,35 @@ import signal
 
 import click
 
+from ..demo.faults import FAULTS, SPEECH_OUTAGE
 from ..demo.keeper import temporary_service
+
+SWITCH = click.Choice(list(FAULTS), case_sensitive=False)
 
 
 @click.command()
 @click.option(
     "--port", type=click.IntRange(0, 65535), help="By default 8000, or a free port if that is busy."
 )
-def demo(port: int | None) -> None:
+@click.option("--on", type=SWITCH, multiple=True, help="Start with this switch on.")
+@click.option("--off", type=SWITCH, multiple=True, help="Start with this switch off.")
+def demo(port: int | None, on: tuple[str, ...], off: tuple[str, ...]) -> None:
     """Run a sample podcast service, with its workers and the dashboard."""
+    if both := set(on) & set(off):
+        raise click.UsageError(f"{min(both)} cannot start both on and off.")
     token = secrets.token_urlsafe(18)
 
     def announce(url: str) -> None:
         click.echo("A podcast service is running on Buslens. Open its dashboard:\n")
         click.secho(f"    {url}?token={token}\n", bold=True)
-        click.echo("Its European speech provider is down, so transcripts are failing. Read a dead letter,")
-        click.echo("switch the outage off, and press Retry. Ctrl-C stops everything and removes the data.")
+        if SPEECH_OUTAGE.is_on():
+            click.echo("Its European speech provider is down, so transcripts are failing.")
+            click.echo("Read a dead letter, switch the outage off, and press Retry.")
+        click.echo("Ctrl-C stops everything and removes the data.")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with temporary_service(), contextlib.suppress(KeyboardInterrupt):
+    switches = dict.fromkeys(on, True) | dict.fromkeys(off, False)
+    with temporary_service(switches), contextlib.suppress(KeyboardInterrupt):
         from ..demo.hosting import host
 
         host(port, token, announce)

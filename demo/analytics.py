@@ -35,4 +35,4 @@ def report_plays() -> None:
     )
 
 
-scene = Scene(registry, flows=(Flow(report_plays, every=2.5),))
+scene = Scene(registry, flows=(Flow(report_plays, every=4),))

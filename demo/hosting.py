@@ -1,5 +1,6 @@
 """The demo's own process: the dashboard, and the traffic."""
 
+import logging
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
@@ -7,6 +8,7 @@ from ..bus import ConfigurationError
 from ..dashboard import Dashboard, Switch
 from ..dashboard.serving import serve
 from .app import SCENES
+from .faults import FAULTS
 from .traffic import Traffic
 from .wiring import bus, collector
 
@@ -17,9 +19,10 @@ def host(port: int | None, token: str, on_ready: Callable[[str], None]) -> None:
     """Run until interrupted. With no `port`, take the usual one, or any other if that is busy."""
     switches = [
         Switch(fault.name, fault.label, fault.description, fault.is_on, fault.turn)
-        for scene in SCENES
-        for fault in scene.faults
+        for fault in FAULTS.values()
     ]
+    # Failed webhooks belong in the dashboard, not under the link in the terminal.
+    logging.getLogger("buslens.messages").addHandler(logging.NullHandler())
     with closing(bus), closing(collector), ExitStack() as stack:
         dashboard = Dashboard(bus, collector, auth=token, switches=switches)
 

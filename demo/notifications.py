@@ -15,7 +15,6 @@ registry = Registry()
 class EpisodePublished:
     tenant: str
     episode: Episode
-    audio_url: str
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..bus import Registry
-from .faults import Fault
 
 
 @dataclass(frozen=True)
@@ -22,4 +21,3 @@ class Flow:
 class Scene:
     registry: Registry
     flows: tuple[Flow, ...] = ()
-    faults: tuple[Fault, ...] = ()

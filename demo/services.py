@@ -9,14 +9,10 @@ from itertools import cycle
 from smtplib import SMTPServerDisconnected
 from xml.sax.saxutils import escape
 
-from .faults import Fault
+from .faults import SPEECH_OUTAGE
 from .shows import Episode
 
-SPEECH_OUTAGE = Fault(
-    "speech-outage",
-    "EU speech outage",
-    "Transcripts for European shows fail while this is on. Turn it off, then retry a dead letter.",
-)
+SHAKY_HOST = "hooks.harbour.example.com"
 
 
 class StorageError(Exception):
@@ -28,6 +24,10 @@ class SpeechUnavailable(Exception):
 
 
 class CardDeclined(Exception):
+    pass
+
+
+class LedgerLocked(Exception):
     pass
 
 
@@ -47,6 +47,10 @@ _mail_drops = _one_in(4)
 _directory_is_busy = _one_in(3)
 _card_is_declined = _one_in(7)
 _feed_is_cut_short = cycle([False] * 11 + [True])
+_recommender_is_slow = _one_in(6)
+_social_is_busy = _one_in(9)
+_ledger_is_locked = cycle([False, True, False, False, True, True, True] + [False] * 30)
+_shaky_host_is_down = cycle([False, True, True, True] + [False] * 14)
 
 
 def _latency(typical: float) -> float:
@@ -68,14 +72,18 @@ def encode_audio(minutes: int) -> None:
     time.sleep(_latency(minutes / 40))
 
 
-def upload(path: str) -> str:
+def find_chapters(minutes: int) -> int:
+    time.sleep(_latency(minutes / 120))
+    return minutes // 9
+
+
+def upload(url: str) -> None:
     try:
         time.sleep(_latency(0.15))
         if next(_upload_stalls):
             raise TimeoutError("The write operation timed out")
     except TimeoutError as error:
-        raise StorageError(f"Upload of {path} stalled at part 3 of 5") from error
-    return f"https://media.example.com/{path}"
+        raise StorageError(f"Upload to {url} stalled at part 3 of 5") from error
 
 
 def recognise_speech(region: str, minutes: int, api_key: str) -> int:
@@ -126,3 +134,38 @@ def charge(payment_method: str, cents: int) -> None:
     time.sleep(_latency(0.3))
     if next(_card_is_declined):
         raise CardDeclined(f"402: {payment_method} cannot be charged {cents} cents (expired_card)")
+
+
+async def collect(minor_units: int, currency: str) -> None:
+    await asyncio.sleep(_latency(0.04))
+
+
+def write_to_ledger(account: str) -> None:
+    time.sleep(_latency(0.03))
+    if next(_ledger_is_locked):
+        raise LedgerLocked(f"The account of {account} is locked by another booking")
+
+
+def recommend_episodes() -> int:
+    time.sleep(_latency(0.08))
+    if next(_recommender_is_slow):
+        raise TimeoutError("The recommender did not answer")
+    return random.randint(3, 12)
+
+
+async def download_from_archive() -> int:
+    """The number of megabytes."""
+    await asyncio.sleep(_latency(0.4))
+    return random.randint(18, 90)
+
+
+async def post_clip(access_token: str) -> None:
+    await asyncio.sleep(_latency(0.15))
+    if next(_social_is_busy):
+        raise TooManyRequests(retry_after="25")
+
+
+async def call_customer(host: str) -> None:
+    await asyncio.sleep(_latency(0.1))
+    if host == SHAKY_HOST and next(_shaky_host_is_down):
+        raise _os_error(errno.ECONNREFUSED)

@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, cycle
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,10 @@ class Episode:
     title: str
     minutes: int
 
+    @property
+    def audio_url(self) -> str:
+        return f"https://media.example.com/{self.show}/{self.id}.mp3"
+
 
 SHOWS = {
     show.slug: show
@@ -38,7 +42,8 @@ SHOWS = {
 TENANTS = tuple(dict.fromkeys(show.tenant for show in SHOWS.values()))
 
 _episode_ids = count(4101)
+_lengths = cycle((34, 52, 21, 28, 61, 39, 18))
 
 
 def new_episode(show: Show) -> Episode:
-    return Episode(next(_episode_ids), show.slug, random.choice(show.titles), random.randint(18, 75))
+    return Episode(next(_episode_ids), show.slug, random.choice(show.titles), next(_lengths))

@@ -1,5 +1,6 @@
 """Transcripts: retries that run out during an outage, and an API key that no page ever shows."""
 
+import logging
 import secrets
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from .scene import Flow, Scene
 from .shows import SHOWS, Episode, new_episode
 from .wiring import bus
 
+logger = logging.getLogger("podcasts.transcripts")
 registry = Registry()
 
 
@@ -36,7 +38,9 @@ registry.route(IndexTranscript, queue="transcripts")
 
 @registry.handler
 def transcribe_episode(message: TranscribeEpisode) -> None:
+    logger.info("Sending %s to the %s speech service", message.audio_url, message.region.upper())
     words = services.recognise_speech(message.region, message.episode.minutes, message.api_key)
+    logger.info("Heard %d words", words)
     bus.dispatch(IndexTranscript(message.tenant, message.episode.id, words))
 
 
@@ -45,15 +49,14 @@ def index_transcript(message: IndexTranscript) -> None:
     services.write_index(message.words)
 
 
-def transcription_of(episode: Episode, audio_url: str) -> TranscribeEpisode:
+def transcription_of(episode: Episode) -> TranscribeEpisode:
     show = SHOWS[episode.show]
     api_key = f"spk_{secrets.token_hex(12)}"
-    return TranscribeEpisode(show.tenant, episode, audio_url, show.region, show.language, api_key)
+    return TranscribeEpisode(show.tenant, episode, episode.audio_url, show.region, show.language, api_key)
 
 
 def transcribe_back_catalogue() -> None:
-    episode = new_episode(SHOWS["night-trains"])
-    bus.dispatch(transcription_of(episode, f"https://media.example.com/{episode.show}/{episode.id}-128k.mp3"))
+    bus.dispatch(transcription_of(new_episode(SHOWS["night-trains"])))
 
 
-scene = Scene(registry, flows=(Flow(transcribe_back_catalogue, every=60),), faults=(services.SPEECH_OUTAGE,))
+scene = Scene(registry, flows=(Flow(transcribe_back_catalogue, every=120),))

@@ -1,15 +1,14 @@
 """The bus and its collector, which every process of the service shares."""
 
-import os
-from pathlib import Path
+import logging
 
 from ..bus import Bus
 from ..collector import Collector
-from . import FOLDER_VARIABLE
+from . import data_folder
 
-# Named outright: the default locations may be those of a real application.
-FOLDER = Path(os.environ.get(FOLDER_VARIABLE, ".buslens/demo")).absolute()
-
-bus = Bus(str(FOLDER / "bus.db"))
-collector = Collector(str(FOLDER / "traces.db"))
+bus = Bus(str(data_folder() / "bus.db"), transports={"webhooks": "sync://?retry=true&failure_transport=true"})
+collector = Collector(str(data_folder() / "traces.db"))
 collector.attach(bus)
+
+# Whatever a handler logs shows under its attempt in the dashboard.
+logging.getLogger("podcasts").setLevel(logging.INFO)

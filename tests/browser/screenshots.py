@@ -41,7 +41,7 @@ def photograph(browser, demo, folder):
     page.emulate_media(color_scheme="light")
     page.goto(f"{demo.url}/dead-letters")
     page.locator("[data-open]", has_text=FAILING_TYPE).nth(1).click()
-    page.get_by_role("switch").click()
+    page.get_by_role("switch", name="EU speech outage").click()
     page.get_by_role("button", name="Retry").click()
     expect(page.locator("#standing")).to_contain_text("Succeeded", timeout=30_000)
     page.set_viewport_size({"width": 1360, "height": 902})

@@ -21,8 +21,8 @@ def test_a_visitor_reads_a_failure_mends_its_cause_and_watches_the_retry_succeed
     assert "spk_" not in page.content()
 
     page.evaluate("window.neverReloaded = true")
-    page.get_by_role("switch").click()
-    expect(page.get_by_role("switch")).not_to_be_checked()
+    page.get_by_role("switch", name="EU speech outage").click()
+    expect(page.get_by_role("switch", name="EU speech outage")).not_to_be_checked()
     page.get_by_role("button", name="Retry").click()
 
     expect(page.locator("#standing")).to_contain_text(re.compile("Succeeded in .*, on attempt 5"))
