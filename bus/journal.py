@@ -7,6 +7,7 @@ in the store to be read; a success leaves only this.
 import msgspec
 from msgspec import Struct
 
+from .messages.headers import ChainLink
 from .stores.contract import Put, Record
 
 SPACE = "journal"
@@ -15,7 +16,7 @@ KEPT_FOR = 86400.0
 RING_SIZE = 2048
 
 
-class Success(Struct, frozen=True, array_like=True):
+class Success(Struct, frozen=True, array_like=True, omit_defaults=True):
     id: str
     type: str
     queue: str
@@ -25,6 +26,7 @@ class Success(Struct, frozen=True, array_like=True):
     attempt: int
     started_at: float
     duration: float
+    chain: ChainLink | None = None
 
 
 class Entry(Struct, frozen=True, array_like=True):

@@ -97,6 +97,8 @@ class Throttled(MessageEvent, frozen=True):
     """The tightest of its limits. The envelope's headers have all its keys."""
     attempts: int
     """Attempts made so far."""
+    revision: int
+    """Operators' changes so far, which places it among them."""
 
 
 class AttemptFinished(MessageEvent, frozen=True):
@@ -137,6 +139,10 @@ class OperatorAction(MessageEvent, frozen=True):
     """When it may run, after an action that leaves it waiting."""
     reason: str | None
     """Why, in the operator's words."""
+
+    @property
+    def edited(self) -> bool:
+        return self.envelope.body is not None
 
 
 class OutcomesJournaled(Struct, frozen=True):

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -11,37 +10,38 @@ import click
 from ..bus.errors import BuslensError
 from .escaping import one_line
 
-# Each names its module, which defines a click command of the same name.
-COMMANDS = (
-    "demo",
-    "worker",
-    "dashboard",
-    "messages",
-    "show",
-    "tail",
-    "chains",
-    "failed",
-    "replay",
-    "cancel",
-    "pause",
-    "resume",
-    "limits",
-    "workers",
-    "activity",
-    "stats",
-    "routes",
-    "doctor",
-)
+# Each command, and the module that defines it.
+COMMANDS = {
+    "demo": "demo",
+    "worker": "worker",
+    "dashboard": "dashboard",
+    "messages": "messages",
+    "show": "show",
+    "tail": "tail",
+    "chains": "chains",
+    "failed": "failed",
+    "replay": "replay",
+    "cancel": "waiting",
+    "hasten": "waiting",
+    "pause": "pausing",
+    "resume": "pausing",
+    "stats": "stats",
+    "limits": "limits",
+    "workers": "workers",
+    "activity": "activity",
+    "routes": "routes",
+    "doctor": "doctor",
+}
 
 
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in COMMANDS if find_spec(f"{__name__}.{name}")]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f".{cmd_name}", __name__), cmd_name)
+        command: click.Command = getattr(import_module(f".{COMMANDS[cmd_name]}", __name__), cmd_name)
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ from contextlib import closing
 import click
 
 from .escaping import printable
-from .options import absent_files, location_options
+from .options import DURATION, absent_files, location_options
 
 
 @click.command()
@@ -19,21 +19,39 @@ from .options import absent_files, location_options
     "--base-path", default="", metavar="PATH", help="The prefix that browsers see, such as /ops/bus."
 )
 @click.option("--read-only", is_flag=True, help="Refuse every change.")
+@click.option(
+    "--late-after",
+    type=DURATION,
+    default="5m",
+    show_default=True,
+    help="The wait at which a queue needs attention.",
+)
+@click.option("--public-url", metavar="URL", help="The dashboard's address, for links in alerts.")
 @location_options
 def dashboard(
-    host: str, port: int, base_path: str, read_only: bool, bus: str | None, traces: str | None
+    host: str,
+    port: int,
+    base_path: str,
+    read_only: bool,
+    late_after: float,
+    public_url: str | None,
+    bus: str | None,
+    traces: str | None,
 ) -> None:
     """Serve the dashboard and the JSON API.
 
     The token is $BUSLENS_TOKEN. Without it, a new one is made and printed in the link.
+    Alerts are posted to $BUSLENS_ALERT_WEBHOOK, if it is set.
     """
     from ..bus import Bus
     from ..collector import Collector
-    from ..dashboard import Dashboard
+    from ..dashboard import Alerts, Dashboard
     from ..dashboard.serving import serve
 
     given = os.environ.get("BUSLENS_TOKEN", "").strip()
     token = given or secrets.token_urlsafe(24)
+    webhook = os.environ.get("BUSLENS_ALERT_WEBHOOK", "").strip()
+    alerts = Alerts(webhook, public_url=public_url) if webhook else None
     with closing(Bus(bus)) as served, closing(Collector(traces)) as collector:
         absent = absent_files(served.store.location, collector.location)
 
@@ -45,5 +63,14 @@ def dashboard(
                 click.echo(printable(f"{name.capitalize():<10} {location}{remark}"))
             click.echo(f"{'Dashboard':<10} {link}")
 
-        app = Dashboard(served, collector, auth=token, read_only=read_only, base_path=base_path)
-        serve(app, host=host, port=port, on_ready=announce)
+        app = Dashboard(
+            served,
+            collector,
+            auth=token,
+            read_only=read_only,
+            base_path=base_path,
+            alerts=alerts,
+            late_after=late_after,
+        )
+        with closing(app):
+            serve(app, host=host, port=port, on_ready=announce)

@@ -58,7 +58,7 @@ def message_listing(summaries: Sequence[Summary], now: float) -> Listing:
             line(summary.queue, longest=24) if summary.queue else line("inline", "dim"),
             line(ago(summary.dispatched_at, now)),
             line("" if summary.duration is None else format_duration(summary.duration)),
-            detail=_detail(summary),
+            detail=detail_of(summary),
         )
     return listing
 
@@ -77,11 +77,13 @@ def dead_letter_listing(letters: Sequence[DeadLetter], now: float) -> Listing:
     return listing
 
 
-def _detail(summary: Summary) -> Text:
+def detail_of(summary: Summary) -> Text:
     if summary.error_type and summary.state in ("dead", "failed", "retrying"):
         return _error(
             summary.error_type, summary.error_message, "red" if summary.state == "dead" else "yellow"
         )
+    if summary.reason and summary.state in ("held", "throttled", "discarded"):
+        return line(summary.reason, longest=160)
     return line(summary.preview, "dim", 160)
 
 

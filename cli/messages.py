@@ -7,20 +7,17 @@ import click
 from ..operations.documents import to_json
 from ..operations.sources import require_answer
 from .listing import message_listing
-from .options import json_option, location_options, opened, paging_options
+from .options import QUERY_SETTINGS, json_option, location_options, opened, paging_options, query_argument
 from .output import note, warn, write, write_json
 
 
-# A negated term starts with a dash, so this command has no short options, not even -h.
-@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
-@click.argument("query", nargs=-1)
+@click.command(context_settings=QUERY_SETTINGS)
+@query_argument
 @paging_options
 @location_options
 @json_option
-@click.pass_context
 def messages(
-    context: click.Context,
-    query: tuple[str, ...],
+    query: str,
     limit: int,
     cursor: str | None,
     bus: str | None,
@@ -33,13 +30,8 @@ def messages(
     buslens messages state:dead,retrying -queue:media since:1h
     buslens messages payload.order.id:42
     """
-    if "-h" in query:
-        click.echo(context.get_help())
-        return
-    if option := next((term for term in query if term.startswith("--")), None):
-        raise click.NoSuchOption(option)
     with opened(bus, traces, needs="traces") as operations:
-        found = require_answer(operations.messages(" ".join(query), cursor, limit))
+        found = require_answer(operations.messages(query, cursor, limit))
     warn(found.missing)
     if as_json:
         write_json(to_json(found))

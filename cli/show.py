@@ -11,11 +11,11 @@ from .story import story
 
 @click.command()
 @click.argument("message_id", metavar="ID")
-@click.option("--full", is_flag=True, help="Show the traceback of every attempt, with library frames.")
+@click.option("--full", is_flag=True, help="Show every attempt's log and traceback, with library frames.")
 @location_options
 @json_option
 def show(message_id: str, full: bool, bus: str | None, traces: str | None, as_json: bool) -> None:
-    """Show one message: its timeline, errors and payload."""
+    """Show one message: its timeline, log, errors and payload."""
     with opened(bus, traces) as operations:
         view = operations.message(message_id)
     if view is None:

@@ -19,7 +19,7 @@ from .output import ago, figures, line, state_label, table, text, warn, write, w
 @location_options
 @json_option
 def stats(bus: str | None, traces: str | None, as_json: bool) -> None:
-    """Show queues, workers and counts by state."""
+    """Show queues, pauses and counts by state."""
     with opened(bus, traces, needs="store") as operations:
         # Without the store, an empty table of queues would say that all is well.
         operations.bus.store.open()
@@ -33,8 +33,12 @@ def stats(bus: str | None, traces: str | None, as_json: bool) -> None:
 
 def _report(current: Stats) -> Iterator[RenderableType]:
     yield _queues(current.queues) if current.queues else text("Every queue is empty.")
+    for pause in current.pauses:
+        yield line(f"The {pause.target} {pause.name} is paused by {pause.actor}.", "yellow")
     yield ""
-    yield _workers(current) if current.workers else text("No worker is running.")
+    yield text(
+        f"{counted(len(current.workers), 'worker')} running." if current.workers else "No worker is running."
+    )
     if health := current.traces:
         yield ""
         since = f", the oldest from {ago(health.oldest_at, current.at)}" if health.oldest_at else ""
@@ -50,33 +54,19 @@ def _report(current: Stats) -> Iterator[RenderableType]:
 
 def _queues(queues: list[QueueStats]) -> Table:
     listing = table(
-        "Queue", *map(figures, ("Queued", "Delayed", "Running", "Dead", "Oldest wait", "Workers"))
+        "Queue",
+        *map(figures, ("Queued", "Throttled", "Delayed", "Running", "Dead", "Oldest wait", "Workers")),
     )
     for queue in queues:
-        stranded = not queue.workers and queue.queued
         listing.add_row(
             line(queue.name, "bold"),
-            _count(queue.queued),
+            _count(queue.queued + queue.paused),
+            _count(queue.throttled),
             _count(queue.delayed),
             _count(queue.running),
             _count(queue.dead, "red"),
             "" if queue.oldest_wait is None else format_duration(queue.oldest_wait),
-            line("none", "red") if stranded else _count(queue.workers),
-        )
-    return listing
-
-
-def _workers(current: Stats) -> Table:
-    listing = table("Worker", "Queues", *map(figures, ("Busy", "Handled", "Memory", "Up", "Last seen")))
-    for worker in current.workers:
-        listing.add_row(
-            line(worker.id, "bold"),
-            line(", ".join(worker.queues)),
-            f"{len(worker.running)} of {worker.concurrency}",
-            _count(worker.handled),
-            format_size(worker.memory),
-            format_duration(max(0, round(current.at - worker.started_at))),
-            ago(worker.at, current.at),
+            line("none", "red") if queue.is_stranded else _count(queue.workers),
         )
     return listing
 

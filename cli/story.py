@@ -13,13 +13,17 @@ from rich.text import Text
 from ..bus.diagnostics.failure import Failure, Frame
 from ..bus.quantities import format_duration, format_size
 from ..collector.model import AttemptTrace
+from ..operations.flow import FlowLine
 from ..operations.model import MessageView, Segment
+from ..operations.wording import key_name, short_name
 from .escaping import printable
-from .listing import message_listing
 from .output import STATE_LOOKS, dotted_name, line, local_time, state_label, text
 
 _BAR_WIDTH = 48
 _COLOUR_OF = {
+    "held": "magenta",
+    "throttled": "magenta",
+    "cancelled": "dim",
     "delayed": "magenta",
     "queued": "cyan",
     "backing_off": "yellow",
@@ -30,16 +34,22 @@ _COLOUR_OF = {
     "deferred": "yellow",
     "lost": "dim",
 }
+_COLOUR_OF_LEVEL = {"WARNING": "yellow", "ERROR": "red", "CRITICAL": "red"}
 
 
 def story(view: MessageView, *, full: bool) -> Iterator[RenderableType]:
     summary = view.summary
     yield Text.assemble(dotted_name(summary.type), "  ", state_label(summary.state))
     yield text(view.standing, STATE_LOOKS[summary.state][1])
+    if view.chain_role:
+        yield text(view.chain_role, "dim")
     yield ""
     yield _facts(view)
     if view.timeline:
         yield from _section("Timeline", _timeline(view))
+    logged = [attempt for attempt in view.attempts if attempt.logs]
+    for attempt in logged if full else logged[-1:]:
+        yield from _section(f"Log of attempt {attempt.number}", _log(attempt))
     failed = [attempt for attempt in view.attempts if attempt.failures]
     for attempt in failed:
         yield from _section(
@@ -47,18 +57,39 @@ def story(view: MessageView, *, full: bool) -> Iterator[RenderableType]:
         )
     if view.payload is not None:
         cut = ", cut short" if view.payload_truncated else ""
-        yield from _section(f"Payload ({format_size(view.payload_size)}{cut})", _json(view.payload))
+        yield from _section(f"Payload ({format_size(view.payload_size)}{cut})", json_text(view.payload))
     for stamp in view.stamps:
-        yield from _section(f"Stamp {stamp.type}", _json(stamp.fields))
-    if view.children:
-        title = (
-            f"Dispatched by it (the first {len(view.children)})" if view.more_children else "Dispatched by it"
-        )
-        yield from _section(title, message_listing(view.children, view.at))
-    if view.death is not None or view.restorable:
-        action = "restore" if view.restorable else "retry"
+        yield from _section(f"Stamp {stamp.type}", json_text(stamp.fields))
+    if view.flow:
+        yield from _section("Flow", Group(*(_flow_line(each, summary.id) for each in view.flow)))
+    if hints := _next_steps(view):
         yield ""
-        yield text(f"To {action} it: buslens failed {action} {summary.id}", "dim")
+        yield from (text(f"To {aim}: buslens {command} {summary.id}", "dim") for aim, command in hints)
+
+
+def _next_steps(view: MessageView) -> list[tuple[str, str]]:
+    if view.death is not None:
+        retry = "resume its chain" if view.summary.chain_id else "retry it"
+        return [("replay it here", "replay app:bus"), (retry, "failed retry")]
+    if view.waiting:
+        return [("put it first in line", "hasten"), ("cancel it", "cancel")]
+    return [("restore it", "failed restore")] if view.restorable else []
+
+
+def _flow_line(each: FlowLine, own_id: str) -> Text:
+    indent = "  " * each.depth
+    if message := each.message:
+        name = line(short_name(message.type), "bold" if message.id == own_id else "")
+        return Text.assemble(
+            indent,
+            name,
+            " ",
+            state_label(message.state),
+            " ",
+            line("this message" if message.id == own_id else message.id, "dim"),
+        )
+    folded = f"{short_name(each.brood.type)} × {each.brood.count:,}" if each.brood else "…"
+    return Text.assemble(indent, line(folded), " ", line(each.query, "dim"))
 
 
 def _section(title: str, content: RenderableType) -> Iterator[RenderableType]:
@@ -78,12 +109,15 @@ def _facts(view: MessageView) -> Table:
         ("Queue", summary.queue or "none: it ran inline"),
         ("Dispatched", local_time(summary.dispatched_at)),
         ("From", view.origin),
-        ("Caused by", f"{view.parent.id} {view.parent.type}" if view.parent else summary.parent_id),
+        ("Caused by", summary.parent_id),
+        ("Chain", summary.chain_id),
+        ("Release", summary.release),
+        ("Group", summary.group if summary.state == "dead" else None),
+        *(("Limit", key_name(key)) for key in summary.keys),
     ]
-    for event in view.events:
-        if event.kind.startswith("operator_"):
-            action = event.kind.removeprefix("operator_").capitalize()
-            facts.append((action, f"{local_time(event.at)} by {event.detail['actor']}"))
+    for action in view.operator_actions:
+        why = f": {action.reason}" if action.reason else ""
+        facts.append((action.deed, f"{local_time(action.at)} by {action.actor}{why}"))
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for name, value in facts:
         if value:
@@ -131,15 +165,31 @@ def _timeline(view: MessageView) -> Table:
 def _remark(segment: Segment, attempt: AttemptTrace | None, colour: str) -> Text:
     if attempt is None:
         return line("so far" if segment.open else "", "dim")
-    where = line(f"on {attempt.worker}" if attempt.worker else "inline", "dim")
+    where = line(f"on {attempt.worker}" if attempt.worker else "in its caller", "dim")
     return Text.assemble(line(attempt.outcome, colour), " ", where, no_wrap=True)
 
 
+def _log(attempt: AttemptTrace) -> Group:
+    narrow = [Column(no_wrap=True) for _ in range(2)]
+    grid = Table.grid(Column(justify="right", no_wrap=True), *narrow, Column(overflow="fold"), padding=(0, 2))
+    for record in attempt.logs:
+        grid.add_row(
+            line(f"+{format_duration(record.offset)}", "dim"),
+            line(record.level, _COLOUR_OF_LEVEL.get(record.level, "dim")),
+            line(short_name(record.handler), "dim"),
+            text(record.message),
+        )
+    dropped = [text(f"{attempt.logs_dropped:,} more were not kept", "dim")] if attempt.logs_dropped else []
+    return Group(grid, *dropped)
+
+
 def _errors(attempt: AttemptTrace, full: bool, *, traceback: bool) -> Group:
-    return Group(*(part for failure in attempt.failures for part in _failure(failure, full, traceback)))
+    return Group(*(part for failure in attempt.failures for part in failure_lines(failure, full, traceback)))
 
 
-def _failure(failure: Failure, full: bool, traceback: bool, lead: str = "") -> Iterator[RenderableType]:
+def failure_lines(
+    failure: Failure, full: bool = False, traceback: bool = True, lead: str = ""
+) -> Iterator[RenderableType]:
     yield Text.assemble(
         line(lead, "dim"), lead and " ", line(failure.type, "bold red"), ": ", text(failure.message)
     )
@@ -154,9 +204,9 @@ def _failure(failure: Failure, full: bool, traceback: bool, lead: str = "") -> I
     if hidden := len(failure.frames) - len(frames):
         yield _indented(text(f"{hidden} more in libraries: add --full", "dim"))
     for member in failure.members:
-        yield _indented(Group(*_failure(member, full, traceback)))
+        yield _indented(Group(*failure_lines(member, full, traceback)))
     if failure.cause:
-        yield from _failure(failure.cause, full, traceback, "Caused by")
+        yield from failure_lines(failure.cause, full, traceback, "Caused by")
 
 
 def _frame(frame: Frame) -> Group:
@@ -169,5 +219,5 @@ def _frame(frame: Frame) -> Group:
     return Group(*rows)
 
 
-def _json(data: object) -> Text:
+def json_text(data: object) -> Text:
     return JSONHighlighter()(text(msgspec.json.format(msgspec.json.encode(data), indent=2).decode()))

@@ -2,33 +2,16 @@
 
 import signal
 import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ..bus.errors import ConfigurationError
-from ..bus.quantities import parse_duration, parse_size
 from ..bus.workers.options import WorkerOptions
 from ..bus.workers.supervisor import Supervisor
 from .escaping import one_line
+from .options import DURATION, SIZE
 
-
-class Quantity(click.ParamType[Any]):
-    def __init__(self, name: str, parse: Callable[[str], float]) -> None:
-        self.name = name
-        self._parse = parse
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        try:
-            return self._parse(str(value))
-        except ConfigurationError as error:
-            self.fail(str(error), param, ctx)
-
-
-DURATION = Quantity("duration", parse_duration)
-SIZE = Quantity("size", parse_size)
 COUNT = click.IntRange(min=1)
 
 

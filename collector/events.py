@@ -34,9 +34,18 @@ class _Event(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
 
 
 class Dispatched(_Event, frozen=True, tag="dispatched"):
-    """Stored for an inline message only, where it stands for the start of its one attempt."""
+    """Stored only for a message that runs in its caller, where it stands for the start of an attempt."""
 
     step = 0
+
+
+class Held(_Event, frozen=True, tag="held"):
+    step = 3
+    until: str
+
+
+class Released(_Event, frozen=True, tag="released"):
+    step = 6
 
 
 class Sent(_Event, frozen=True, tag="sent"):
@@ -48,6 +57,7 @@ class Received(_Event, frozen=True, tag="received"):
     step = 20
     worker: str
     due_at: float
+    release: str | None = None
 
 
 class Finished(_Event, frozen=True, tag="finished"):
@@ -59,6 +69,8 @@ class Finished(_Event, frozen=True, tag="finished"):
     handlers: tuple[HandlerTiming, ...] = ()
     error: tuple[str, str] | None = None
     """The type and the start of the message of its first failure."""
+    release: str | None = None
+    """Set when it ran in its caller, and so has no `Received` to say."""
 
 
 class RetryScheduled(_Event, frozen=True, tag="retry_scheduled"):
@@ -73,6 +85,8 @@ class DeadLettered(_Event, frozen=True, tag="dead_lettered"):
     step = 50
     reason: str
     death: int
+    group: str = ""
+    """The fingerprint of its cause."""
 
 
 class Discarded(_Event, frozen=True, tag="discarded"):
@@ -80,13 +94,27 @@ class Discarded(_Event, frozen=True, tag="discarded"):
     reason: str
 
 
+class Throttled(_Event, frozen=True, tag="throttled"):
+    step = 70
+    limit: str
+    digest: str
+    label: str
+    revision: int
+
+    def place(self) -> Place:
+        return self.attempt, self.step, 2 * self.revision + 1
+
+
 class _OperatorEvent(_Event, frozen=True):
     step = 70
     actor: str
     revision: int
+    due_at: float = 0.0
+    reason: str | None = None
+    edited: bool = False
 
     def place(self) -> Place:
-        return self.attempt, self.step, self.revision
+        return self.attempt, self.step, 2 * self.revision
 
 
 class OperatorRetried(_OperatorEvent, frozen=True, tag="operator_retried"):
@@ -101,8 +129,39 @@ class OperatorRestored(_OperatorEvent, frozen=True, tag="operator_restored"):
     pass
 
 
-OperatorEvent = OperatorRetried | OperatorRemoved | OperatorRestored
-Event = Dispatched | Sent | Received | Finished | RetryScheduled | DeadLettered | Discarded | OperatorEvent
+class OperatorCancelled(_OperatorEvent, frozen=True, tag="operator_cancelled"):
+    pass
+
+
+class OperatorUncancelled(_OperatorEvent, frozen=True, tag="operator_uncancelled"):
+    pass
+
+
+class OperatorHastened(_OperatorEvent, frozen=True, tag="operator_hastened"):
+    pass
+
+
+OperatorEvent = (
+    OperatorRetried
+    | OperatorRemoved
+    | OperatorRestored
+    | OperatorCancelled
+    | OperatorUncancelled
+    | OperatorHastened
+)
+Event = (
+    Dispatched
+    | Held
+    | Released
+    | Sent
+    | Throttled
+    | Received
+    | Finished
+    | RetryScheduled
+    | DeadLettered
+    | Discarded
+    | OperatorEvent
+)
 
 
 def merged(events: list[Event]) -> list[Event]:

@@ -21,6 +21,7 @@ State = Literal[
     "unknown",
 ]
 STATES: tuple[State, ...] = get_args(State)
+ChainState = Literal["running", "failed", "completed", "discarded"]
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -155,6 +156,31 @@ class Trace(Struct, frozen=True, kw_only=True):
     """What went wrong, when this message is a chain's `on_error`."""
 
 
+class Group(Struct, frozen=True, kw_only=True):
+    """The dead letters of one cause."""
+
+    id: str
+    count: int
+    first_at: float
+    last_at: float
+    latest: Summary
+    deaths: list[int]
+    """In equal stretches from `first_at` to now."""
+
+
+class Brood(Struct, frozen=True):
+    """One message's children of one type."""
+
+    type: str
+    states: dict[State, int]
+    first: list[str]
+    """The ids of the oldest few."""
+
+    @property
+    def count(self) -> int:
+        return sum(self.states.values())
+
+
 class Completion(Struct, frozen=True):
     text: str
     """The whole query, with its last term completed."""
@@ -169,6 +195,7 @@ class Release(Struct, frozen=True):
 
 class Health(Struct, frozen=True, kw_only=True):
     messages: int
+    states: dict[State, int]
     size: int
     """Bytes on disk."""
     oldest_at: float | None

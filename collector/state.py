@@ -8,16 +8,22 @@ from .events import (
     Dispatched,
     Event,
     Finished,
+    Held,
+    OperatorCancelled,
+    OperatorHastened,
     OperatorRemoved,
     OperatorRestored,
     OperatorRetried,
+    OperatorUncancelled,
     Received,
+    Released,
     RetryScheduled,
     Sent,
+    Throttled,
 )
 from .model import State
 
-# A running message becomes `unknown` when its process has not vouched for it for this many seconds.
+# A running or held message becomes `unknown` when its process has not vouched for it for this many seconds.
 SILENCE = 45.0
 
 _RETRY_REASONS = {
@@ -41,6 +47,9 @@ class Standing(Struct, gc=False):
     worker: str | None = None
     error_type: str | None = None
     error_message: str | None = None
+    release: str | None = None
+    failure_group: str | None = None
+    died_at: float | None = None
     lapses_at: float | None = None
     """When the state changes if nothing more is heard."""
 
@@ -55,6 +64,8 @@ def derive(events: list[Event], now: float, heard_at: float | None = None) -> St
             standing.updated_at = event.at
         if type(event) is Finished:
             standing.worker = event.worker
+            if event.worker is None:
+                standing.release = event.release
             if event.outcome != "lost":
                 standing.duration = event.duration
             if event.error and event.outcome != "deferred":
@@ -65,13 +76,13 @@ def derive(events: list[Event], now: float, heard_at: float | None = None) -> St
             if standing.wait is None and event.attempt == 1 and first_due is not None:
                 standing.wait = max(0.0, event.started_at - first_due)
         elif type(event) is Received:
-            standing.worker = event.worker
+            standing.worker, standing.release = event.worker, event.release
             if event.attempt == 1:
                 standing.wait = max(0.0, event.at - event.due_at)
         elif type(event) is Sent:
             first_due = event.due_at
         elif type(event) is DeadLettered:
-            death_reason = event.reason
+            death_reason, standing.failure_group, standing.died_at = event.reason, event.group, event.at
     standing.attempts = events[-1].attempt
     _decide(standing, deciding, now, heard_at or 0.0, death_reason)
     return standing
@@ -84,25 +95,39 @@ def _decide(standing: Standing, event: Event, now: float, heard_at: float, death
             standing.state = (
                 "succeeded" if event.outcome == "succeeded" else "failed" if inline else "retrying"
             )
-        case Sent() if event.due_at > max(now, event.at):
+        case Sent() | OperatorUncancelled() if event.due_at > max(now, event.at):
             standing.state = "delayed"
             standing.due_at = standing.lapses_at = event.due_at
-        case Sent() | OperatorRetried():
+        case Sent() | OperatorRetried() | OperatorUncancelled() | OperatorHastened():
             standing.state = "queued"
-        case Dispatched() | Received():
-            standing.attempts = max(1, event.attempt)
-            if (silent_at := max(event.at, heard_at) + SILENCE) > now:
-                standing.state, standing.lapses_at = "running", silent_at
-            else:
-                standing.state, standing.reason = "unknown", "the process that was running it went silent"
+        case Throttled():
+            standing.state, standing.reason = "throttled", f"waiting under {event.limit}"
+        case Held():
+            standing.state, standing.reason = "held", f"until {event.until}"
+            _unless_silent(standing, max(event.at, heard_at), now, "holding")
+        case Dispatched() | Released() | Received():
+            standing.state, standing.attempts = "running", max(1, event.attempt)
+            _unless_silent(standing, max(event.at, heard_at), now, "running")
         case RetryScheduled():
             standing.state, standing.due_at = "retrying", event.due_at
             standing.reason = _RETRY_REASONS.get(
                 event.cause, f"retry {event.retries_used} of {event.max_retries}"
             )
+            if standing.worker is None:
+                _unless_silent(standing, max(event.at, heard_at), now, "running")
         case DeadLettered() | OperatorRestored():
             standing.state, standing.reason = "dead", death_reason
         case Discarded():
             standing.state, standing.reason = "discarded", event.reason
         case OperatorRemoved():
             standing.state, standing.reason = "discarded", f"removed by {event.actor}"
+        case OperatorCancelled():
+            standing.state, standing.reason = "discarded", f"cancelled by {event.actor}"
+
+
+def _unless_silent(standing: Standing, heard_at: float, now: float, doing: str) -> None:
+    """For a state that lives only in one process's memory."""
+    if heard_at + SILENCE > now:
+        standing.lapses_at = heard_at + SILENCE
+    else:
+        standing.state, standing.reason = "unknown", f"the process that was {doing} it went silent"

@@ -1,37 +1,37 @@
 """The read side. A file that cannot be read raises `StoreError`."""
 
+import math
 import sqlite3
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import msgspec
 
-from ..bus.messages.headers import EncodedStamp
+from ..bus.messages.headers import ChainFailure, EncodedStamp
 from ..bus.sqlite_file import SqliteFile
-from .activity import read_activity, read_by_type
 from .events import Event
-from .history import attempts_of, events_of
-from .model import STATES, Activity, Health, Page, State, Summary, Trace, TypeActivity
-from .payloads import payload_data, preview
+from .model import STATES, Activity, Completion, Health, Page, State, Summary, Trace, TypeActivity
+from .payloads import payload_data
+from .reading.activity import Order, read_activity, read_by_type
+from .reading.history import attempts_of, events_of
+from .reading.summaries import summaries, summaries_by_id
 from .search import QueryError
+from .search.completion import complete
 from .search.find import Search, read_cursor, write_cursor
 from .search.index import Lookup, all_blocks, look_up
+from .search.members import keys_of
 from .search.plan import plan_query
 from .search.terms import facet
 from .storage.bulk import as_json, select_one, select_rows
 from .storage.counters import read_counter
 from .storage.failures import read_failures
+from .storage.logs import read_logs
 from .storage.size import file_size
 
 LONGEST_PAGE = 1000
-
-_SUMMARY_COLUMNS = [
-    name for name in Summary.__struct_fields__ if name not in ("preview", "flow_id", "group", "keys")
-]
-_SUMMARIES = f"""
-    SELECT {", ".join(_SUMMARY_COLUMNS)}, coalesce(flow_id, id), preview, iif(preview IS NULL, body, NULL)
-    FROM messages LEFT JOIN payloads ON message = key"""
+_SAMPLED_FOR_COMPLETION = 100
+_AMONG_KEYS = "key IN (SELECT value FROM json_each(?))"
 
 
 class Traces:
@@ -58,21 +58,21 @@ class Traces:
         plan, before = plan_query(query, self._clock()), read_cursor(cursor)
         with self._file.read() as connection:
             found = Search(connection, plan, self._search_timeout).newest(before, limit + 1)
-            summaries = _summaries_by_id(connection, [position[1] for position in found[:limit]])
+            summaries = summaries_by_id(connection, [position[1] for position in found[:limit]])
         items = [summaries[position[1]] for position in found[:limit]]
         return Page(items, write_cursor(found[limit - 1]) if len(found) > limit else None)
 
     def message(self, id: str) -> Trace | None:
         sql = """
-            SELECT key, events, payload_size, truncated, origin, stamps, body
+            SELECT key, events, payload_size, truncated, origin, stamps, body, on_error, failure
             FROM messages LEFT JOIN payloads ON message = key WHERE id = ?"""
         with self._file.read() as connection:
-            if not (summary := _summaries_by_id(connection, [id]).get(id)):
+            if not (summary := summaries_by_id(connection, [id]).get(id)):
                 return None
-            [(key, stored_events, size, truncated, origin, stamps, body)] = connection.execute(
-                sql, (id,)
-            ).fetchall()
-            failures = read_failures(connection, key)
+            [(key, stored_events, size, truncated, origin, stamps, body, on_error, told)] = (
+                connection.execute(sql, (id,)).fetchall()
+            )
+            failures, logs = read_failures(connection, key), read_logs(connection, key)
         events = msgspec.json.decode(stored_events, type=list[Event])
         return Trace(
             summary=summary,
@@ -81,35 +81,83 @@ class Traces:
             payload_truncated=bool(truncated),
             stamps=msgspec.json.decode(stamps or "[]", type=tuple[EncodedStamp, ...]),
             origin=origin,
-            attempts=attempts_of(summary, events, failures),
+            attempts=attempts_of(summary, events, failures, logs),
             events=events_of(summary, events),
+            on_error=on_error,
+            failure=told and msgspec.json.decode(told, type=ChainFailure),
         )
 
     def summaries(self, ids: Iterable[str]) -> dict[str, Summary]:
         """Of those that the traces have."""
         with self._file.read() as connection:
-            return _summaries_by_id(connection, ids)
+            return summaries_by_id(connection, ids)
 
-    def children(self, id: str, limit: int = 50) -> list[Summary]:
-        """The messages that its handlers dispatched, oldest first."""
+    def sample(self, query: str, limit: int) -> list[tuple[Summary, Any]]:
+        """The newest matches, each with its payload."""
+        found = self.messages(query, None, limit).items
+        sql = """
+            SELECT id, body FROM messages JOIN payloads ON message = key
+            WHERE id IN (SELECT value FROM json_each(?)) AND body IS NOT NULL"""
         with self._file.read() as connection:
-            return _summaries(connection, "parent_id = ? ORDER BY dispatched_at LIMIT ?", id, limit)
+            bodies = dict(select_rows(connection, 2, sql, as_json([each.id for each in found])))
+        return [(each, payload_data(bodies[each.id])) for each in found if each.id in bodies]
 
-    def state_counts(self) -> dict[State, int]:
+    def complete(self, query: str) -> list[Completion]:
+        def sample(context: str) -> list[tuple[Summary, Any]]:
+            with suppress(QueryError):
+                return self.sample(context, _SAMPLED_FOR_COMPLETION)
+            return []
+
+        with self._file.read() as connection:
+            return complete(connection, query.encode(errors="replace").decode(), sample)
+
+    def count(self, query: str) -> int:
+        with self._file.read() as connection:
+            return sum(bits.bit_count() for bits in self._search(connection, query).members().values())
+
+    def ids(self, query: str) -> list[str]:
+        """Of every match, in order of arrival, however long that takes."""
+        sql = f"SELECT id FROM messages WHERE {_AMONG_KEYS}"
+        with self._file.read() as connection:
+            members = Search(connection, plan_query(query, self._clock()), math.inf).members()
+            blocks = (as_json(keys_of(block, bits)) for block, bits in sorted(members.items()))
+            return [row[0] for keys in blocks for row in select_rows(connection, 1, sql, keys)]
+
+    def changes(self, after: int | None, query: str = "") -> tuple[list[Summary], int]:
+        """The matches that commits since `after` have changed, and the `after` to go on from."""
+        with self._file.read() as connection:
+            search, latest = self._search(connection, query), read_counter(connection, "commit_sequence") or 0
+            if after is None or after == latest:
+                return [], latest
+            # A sequence that has gone back belongs to a new file.
+            after = after if after < latest else 0
+            keys = [key for block, bits in search.members(after).items() for key in keys_of(block, bits)]
+            condition = f"{_AMONG_KEYS} AND commit_sequence > ? ORDER BY updated_at"
+            return summaries(connection, condition, as_json(keys), after), latest
+
+    def state_counts(self, query: str = "") -> dict[State, int]:
         """For every state."""
         with self._file.read() as connection:
-            blocks = all_blocks(connection)
+            members = (
+                self._search(connection, query).members()
+                if query
+                else dict.fromkeys(all_blocks(connection), -1)
+            )
             found = {
-                state: look_up(connection, Lookup.exactly(facet("state", state)), blocks) for state in STATES
+                state: look_up(connection, Lookup.exactly(facet("state", state)), members) for state in STATES
             }
-        return {state: sum(bits.bit_count() for bits in members.values()) for state, members in found.items()}
+        return {
+            state: sum((bits & members[block]).bit_count() for block, bits in blocks.items())
+            for state, blocks in found.items()
+        }
 
     def health(self) -> Health:
         """Drops that this process could not write down yet are included."""
-        messages, unstored = sum(self.state_counts().values()), self._unstored_drops()
+        states, unstored = self.state_counts(), self._unstored_drops()
         with self._file.read() as connection:
             return Health(
-                messages=messages,
+                messages=sum(states.values()),
+                states=states,
                 size=file_size(connection),
                 oldest_at=select_one(connection, "SELECT min(earliest) FROM search_blocks"),
                 dropped_events=(read_counter(connection, "dropped_events") or 0) + unstored,
@@ -121,26 +169,12 @@ class Traces:
         with self._file.read() as connection:
             return read_activity(connection, since, until, self._clock())
 
-    def by_type(self, since: float, until: float) -> list[TypeActivity]:
-        """The same period for each type and queue, busiest first."""
+    def by_type(
+        self, since: float, until: float, order: Order = "dispatched", limit: int = 1000
+    ) -> list[TypeActivity]:
+        """The same period for each type and queue."""
         with self._file.read() as connection:
-            return read_by_type(connection, since, until, self._clock())
+            return read_by_type(connection, since, until, self._clock(), order, limit)
 
-
-def _summaries_by_id(connection: sqlite3.Connection, ids: Iterable[str]) -> dict[str, Summary]:
-    wanted = as_json(list(filter(str.isprintable, ids)))
-    return {
-        found.id: found for found in _summaries(connection, "id IN (SELECT value FROM json_each(?))", wanted)
-    }
-
-
-def _summaries(connection: sqlite3.Connection, condition: str, *parameters: Any) -> list[Summary]:
-    rows = select_rows(connection, len(_SUMMARY_COLUMNS) + 3, f"{_SUMMARIES} WHERE {condition}", *parameters)
-    return [
-        Summary(
-            **dict(zip(_SUMMARY_COLUMNS, columns, strict=True)),
-            flow_id=flow_id,
-            preview=preview(payload_data(body)) if body else shown or "",
-        )
-        for *columns, flow_id, shown, body in rows
-    ]
+    def _search(self, connection: sqlite3.Connection, query: str) -> Search:
+        return Search(connection, plan_query(query, self._clock()), self._search_timeout)

@@ -1,6 +1,8 @@
 """The ASGI application: a base path, a gate, and then the routes."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from starlette.applications import Starlette
@@ -16,9 +18,14 @@ from starlette.websockets import WebSocketClose
 
 from ..bus import Bus
 from ..bus.errors import BuslensError, ConfigurationError, Conflict, StoreError
+from ..bus.quantities import Duration, seconds
 from ..collector import Collector
 from ..operations import NotFound, Operations
-from . import api, pages
+from ..operations.attention.alerts import Alerts
+from ..operations.attention.findings import LATE_AFTER
+from ..operations.attention.rules import attention
+from ..operations.stats import stats
+from . import api, metrics, pages
 from .auth import AuthFunction
 from .gate import MAX_BODY_SIZE, Gate
 from .paths import clean_base_path, split_path
@@ -43,6 +50,7 @@ class Dashboard:
 
     `auth` is a token, or a function of the request that returns True, a `Viewer`, or False.
     `base_path` is the prefix that browsers see, when a proxy adds one.
+    A queue needs attention once its oldest queued message has waited `late_after`.
     """
 
     def __init__(
@@ -54,22 +62,36 @@ class Dashboard:
         read_only: bool = False,
         base_path: str = "",
         switches: Sequence[Switch] = (),
+        alerts: Alerts | None = None,
+        late_after: Duration = LATE_AFTER,
     ) -> None:
         self.base_path = clean_base_path(base_path)
         self.operations = Operations(bus, collector)
         self._gate = Gate(auth, read_only=read_only)
         self._switches = tuple(switches)
+        self._late_after = seconds(late_after, "late_after", positive=True)
         static = StaticFiles(directory=Path(__file__).parent.parent / "static")
         self._app = Starlette(
-            routes=[*api.routes, *pages.routes, Mount("/static", static, name="static")],
+            routes=[*api.routes, *pages.routes, *metrics.routes, Mount("/static", static, name="static")],
             exception_handlers=dict.fromkeys((HTTPException, BuslensError, Exception), _error_response),
             max_body_size=MAX_BODY_SIZE,
+            lifespan=self._lifespan,
         )
         # Not `routes`: a host would search those when it resolves the names of its own.
         self.router = self._app.router
         self.router.redirect_slashes = False
         self._refuse_ambiguous_base_path()
         self.operations.attach()
+        if alerts:
+            self.operations.background.add(
+                "alerts", partial(self._alert, alerts), every=alerts.every, lease=30
+            )
+            # Alerts matter most while nobody is looking, so they cannot wait for a first request.
+            self._start_duties()
+
+    def close(self) -> None:
+        """Stop this process's bulk operations and alerts. A later request starts them again."""
+        self.operations.background.stop()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -85,14 +107,29 @@ class Dashboard:
     async def _admit(self, request: Request) -> ASGIApp:
         request.state.operations = self.operations
         request.state.switches = self._switches
+        request.state.late_after = self._late_after
         try:
             if answer := await self._gate.answer(request):
                 return answer
         except HTTPException as refusal:
             return await run_in_threadpool(_error_response, request, refusal)
         # A mounted application gets no lifespan, and a forked server's threads do not survive the fork.
-        self.operations.collector.start_duties()
+        self._start_duties()
         return self._app
+
+    @asynccontextmanager
+    async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
+        self.operations.background.start()
+        yield
+        await run_in_threadpool(self.close)
+
+    def _start_duties(self) -> None:
+        self.operations.collector.start_duties()
+        self.operations.background.start()
+
+    def _alert(self, alerts: Alerts) -> None:
+        sources = self.operations.sources()
+        alerts.follow(self.operations.bus.store, attention(sources, stats(sources), self._late_after))
 
     def _refuse_ambiguous_base_path(self) -> None:
         """Behind a proxy that strips /api, nothing could tell /api/messages from /messages."""

@@ -1,4 +1,4 @@
-"""Duties that go on beside the dashboard, each in one process at a time."""
+"""Duties that go on beside the dashboard."""
 
 import os
 import threading
@@ -32,10 +32,10 @@ class Background:
         self._threads: dict[tuple[int, str], threading.Thread] = {}
         self._stopping = threading.Event()
 
-    def add(self, name: str, step: Callable[[], object], *, every: float, lease: float | None = 60.0) -> None:
+    def add(self, name: str, step: Callable[[], object], *, every: float, lease: float | None = None) -> None:
         """Call `step` every `every` seconds, and again at once when it returns True.
 
-        The step must end within `lease` seconds. One that takes leases of its own passes None.
+        With a `lease`, one process at a time has the duty, and a step must end within that many seconds.
         """
         self._duties[name] = _Duty(name, step, every, lease)
 
@@ -44,7 +44,9 @@ class Background:
             key = (os.getpid(), duty.name)
             if key in self._threads or self._stopping.is_set():
                 continue
-            thread = threading.Thread(target=self._run, args=[duty], name=f"buslens {duty.name}", daemon=True)
+            thread = threading.Thread(
+                target=self._run, args=[duty, self._stopping], name=f"buslens {duty.name}", daemon=True
+            )
             # `setdefault` is atomic, and unlike a lock it cannot be inherited held by a forked child.
             if self._threads.setdefault(key, thread) is thread:
                 duty.woken = threading.Event()
@@ -56,17 +58,19 @@ class Background:
             self._duties[name].woken.set()
 
     def stop(self) -> None:
-        """For good. Steps under way end first, and their leases are given up."""
+        """Steps under way end first, and their leases are given up."""
         self._stopping.set()
         for (pid, name), thread in list(self._threads.items()):
             if pid == os.getpid():
                 self.wake(name)
                 thread.join(_STOP_DEADLINE)
+        self._threads.clear()
+        self._stopping = threading.Event()
 
-    def _run(self, duty: _Duty) -> None:
+    def _run(self, duty: _Duty, stopping: threading.Event) -> None:
         lease = Lease(self._bus.store, duty.name, 1.5 * (duty.lease + duty.every)) if duty.lease else None
         trouble = Trouble()
-        while not self._stopping.is_set():
+        while not stopping.is_set():
             duty.woken.clear()
             more = False
             try:
@@ -74,7 +78,7 @@ class Background:
                 trouble.clear()
             except Exception as error:
                 trouble.report(f"The background duty {duty.name!r} failed", error)
-            if not more and not self._stopping.is_set():
+            if not more and not stopping.is_set():
                 duty.woken.wait(duty.every)
         if lease:
             with suppress(StoreError):

@@ -1,20 +1,19 @@
-"""The list of dead letters, and selections from it."""
+"""The list of dead letters."""
 
-from collections.abc import Iterator, Sequence
-
-from ..bus.stores.contract import Row, Store
+from ..bus.stores.contract import Row
 from ..collector import Traces
 from ..collector.model import Summary
 from .inputs import cursor_after, read_cursor
-from .model import DeadLetter, DeadLetterList, Selection
+from .model import DeadLetter, DeadLetterList
 from .reconcile import with_row
 from .sources import Sources
 from .stored import StoredMessage
 
-BATCH = 500
 
-
-def dead_letter_list(sources: Sources, cursor: str | None, limit: int) -> DeadLetterList:
+def dead_letter_list(sources: Sources, cursor: str | None, limit: int, query: str = "") -> DeadLetterList:
+    """Without a query the store gives the list, so it needs no traces."""
+    if query.strip():
+        return _matching(sources, query, cursor, limit)
     after = read_cursor(cursor) if cursor else None
     rows = sources.store(
         lambda store: store.rows(state="dead", after=after, descending=True, limit=limit + 1)
@@ -26,53 +25,33 @@ def dead_letter_list(sources: Sources, cursor: str | None, limit: int) -> DeadLe
     counts = sources.store(lambda store: store.counts(state="dead"))
     traced = (sources.traces(lambda traces: traces.summaries(ids)) if ids else None) or {}
     return DeadLetterList(
-        items=[
-            _dead_letter(with_row(traced.get(row.id), StoredMessage(row), row.due), row.deaths)
-            for row in shown
-        ],
+        items=[_from_row(row, traced.get(row.id)) for row in shown],
         next=cursor_after(shown[-1]) if len(rows) > limit else None,
         total=len(shown) if counts is None else sum(count.total for count in counts),
         missing=sources.missing,
     )
 
 
-def select_all(store: Store) -> Selection:
-    deaths: dict[str, int] = {}
-    now, after = store.now(), None
-    while rows := store.rows(state="dead", due_by=now, after=after, limit=BATCH):
-        # One that is retried and dies again during this walk stays selected at the death first seen.
-        deaths |= {row.id: row.deaths for row in rows if row.id not in deaths}
-        after = (rows[-1].due, rows[-1].order)
-    return Selection(deaths=deaths)
+def _matching(sources: Sources, query: str, cursor: str | None, limit: int) -> DeadLetterList:
+    search = f"state:dead {query}"
+    page = sources.traces(lambda traces: traces.messages(search, cursor, limit))
+    found = page.items if page else []
+    stored = sources.store(lambda store: store.rows(ids=[each.id for each in found], limit=limit))
+    if stored is None:
+        items = sources.traces(lambda traces: _at_their_traced_deaths(traces, found)) or []
+    else:
+        dead = {row.id: row for row in stored if row.state == "dead"}
+        items = [_from_row(dead[summary.id], summary) for summary in found if summary.id in dead]
+    return DeadLetterList(
+        items=items,
+        next=page.next if page else None,
+        total=sources.traces(lambda traces: traces.count(search)) or 0,
+        missing=sources.missing,
+    )
 
 
-def narrow(selection: Selection, traces: Traces, query: str) -> Selection:
-    matching: set[str] = set()
-    cursor = None
-    while True:
-        page = traces.messages(f"state:dead {query}", cursor, BATCH)
-        matching.update(summary.id for summary in page.items)
-        if (cursor := page.next) is None:
-            return Selection(
-                deaths={key: death for key, death in selection.deaths.items() if key in matching}
-            )
-
-
-def select_ids(store: Store, ids: Sequence[str]) -> Selection:
-    """One that the store lacks gets death 0, which no row matches, so that it counts as skipped."""
-    found = {row.id: row.deaths for rows in _batches(store, ids) for row in rows}
-    return Selection(deaths=dict.fromkeys(ids, 0) | found)
-
-
-def still_selected(store: Store, selection: Selection) -> Iterator[list[Row]]:
-    """Batches of the selected rows that are still at the death at which they were selected."""
-    for rows in _batches(store, list(selection.deaths)):
-        yield [row for row in rows if row.deaths == selection.deaths[row.id]]
-
-
-def _batches(store: Store, ids: Sequence[str]) -> Iterator[list[Row]]:
-    for start in range(0, len(ids), BATCH):
-        yield store.rows(ids=ids[start : start + BATCH], limit=BATCH)
+def _from_row(row: Row, traced: Summary | None) -> DeadLetter:
+    return _dead_letter(with_row(traced, StoredMessage(row), row.due), row.deaths)
 
 
 def _dead_letter(summary: Summary, death: int) -> DeadLetter:
@@ -98,10 +77,13 @@ def _as_the_traces_recall(sources: Sources, limit: int, *, first_page: bool) -> 
 
 
 def _traced_dead_letters(traces: Traces, limit: int) -> list[DeadLetter]:
+    items = _at_their_traced_deaths(traces, traces.messages("state:dead", None, limit).items)
+    return sorted(items, key=lambda item: item.died_at, reverse=True)
+
+
+def _at_their_traced_deaths(traces: Traces, summaries: list[Summary]) -> list[DeadLetter]:
     items = []
-    for trace in filter(
-        None, (traces.message(s.id) for s in traces.messages("state:dead", None, limit).items)
-    ):
+    for trace in filter(None, (traces.message(summary.id) for summary in summaries)):
         deaths = [event.detail["death"] for event in trace.events if event.kind == "dead_lettered"]
         items.append(_dead_letter(trace.summary, max(deaths, default=1)))
-    return sorted(items, key=lambda item: item.died_at, reverse=True)
+    return items

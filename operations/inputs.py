@@ -1,6 +1,8 @@
 """Ids, page sizes and cursors, as they arrive from people and programs."""
 
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 from ..bus.errors import BuslensError
 from ..bus.stores.contract import Row
@@ -18,9 +20,9 @@ class InputError(BuslensError, ValueError):
 class NotFound(BuslensError, LookupError):
     """An id that neither the store nor the traces know."""
 
-    def __init__(self, message_id: str) -> None:
+    def __init__(self, unknown_id: str, noun: str = "message") -> None:
         super().__init__(
-            f"No message has the id {message_id.strip()[:60]!r}. If it is old, its trace may be gone."
+            f"No {noun} has the id {unknown_id.strip()[:60]!r}. If it is old, its record may be gone."
         )
 
 
@@ -45,3 +47,21 @@ def read_cursor(cursor: str) -> tuple[float, int]:
     if not match or int(match[2]) >= 2**63:
         raise InputError(f"{cursor[:60]!r} is not a cursor. Pass the `next` of the page before, unchanged.")
     return float(match[1]), int(match[2])
+
+
+def resolve_name(typed: str, known: Iterable[str], noun: str) -> str:
+    """The known name that was meant: in any case, and by any ending of a dotted one."""
+    names, wanted = sorted(set(known)), typed.strip().strip("\"'")
+    if wanted in names:
+        return wanted
+    found = [name for name in names if f".{name}".casefold().endswith(f".{wanted}".casefold())]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(f"{wanted[:60]!r} could be {' or '.join(found)}. Give its full name.")
+    by_ending = {name.rpartition(".")[2].casefold(): name for name in names}
+    close = [
+        by_ending[each] for each in get_close_matches(wanted.rpartition(".")[2].casefold(), by_ending, n=1)
+    ]
+    cure = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(names[:12]) or 'none yet'}."
+    raise InputError(f"There is no {noun} {wanted[:60]!r}. {cure}")

@@ -1,15 +1,20 @@
 """The message list and the view of one message."""
 
+from ..bus.controls.waiting import is_cancelled
 from ..bus.workers.roster import live_workers
-from ..collector.model import EventTrace, Summary, Trace
-from .model import MessageList, MessageView
+from ..collector.model import EventTrace
+from .chain_role import chain_role
+from .chains import STEPS_IN_A_ROW, chain_view
+from .flow import flow_of
+from .holdups import Holdups, holdups
+from .model import MessageList, MessageView, OperatorAction
 from .reconcile import current_attempts, current_summaries, departures, with_row
 from .sources import Sources
 from .standing import Situation, standing
 from .stored import StoredMessage
 from .timeline import timeline
 
-CHILDREN_SHOWN = 50
+_DEEDS = {"hastened": "Brought forward", "uncancelled": "Cancelling undone"}
 
 
 def message_list(sources: Sources, query: str, cursor: str | None, limit: int) -> MessageList:
@@ -45,17 +50,26 @@ def message_view(sources: Sources, id: str) -> MessageView | None:
         return None
 
     attempts = current_attempts(story.attempts, stored, summary)
+    held_up = (sources.store(lambda store: holdups(store, stored, now)) if stored else None) or Holdups()
     situation = Situation(
         summary=summary,
         attempts=attempts,
-        retry=_pending_retry(story, summary),
+        events=story.events,
+        holdups=held_up,
         workers=_workers_serving(sources, summary.queue) if stored else None,
         now=now,
     )
-    children = sources.traces(lambda traces: traces.children(id, CHILDREN_SHOWN + 1)) or []
+    chain = chain_view(
+        sources, summary.chain_id or id, count=STEPS_IN_A_ROW, around=summary.chain_position or 0
+    )
     return MessageView(
         summary=summary,
         standing=standing(situation),
+        holdups=held_up,
+        chain_role=chain_role(summary, story, chain),
+        chain=chain,
+        flow=flow_of(sources, summary),
+        failure=story.failure,
         payload=content.payload,
         payload_size=content.payload_size,
         payload_truncated=content.payload_truncated,
@@ -63,28 +77,25 @@ def message_view(sources: Sources, id: str) -> MessageView | None:
         origin=content.origin,
         attempts=attempts,
         events=story.events,
+        operator_actions=[
+            _operator_action(each) for each in story.events if each.kind.startswith("operator_")
+        ],
         timeline=timeline(summary, attempts, story.events, now),
         death=stored.row.deaths if stored and stored.row.state == "dead" else None,
         restorable=stored is not None and stored.row.state == "removed",
-        parent=_parent(sources, summary),
-        children=current_summaries(sources, children[:CHILDREN_SHOWN]),
-        more_children=len(children) > CHILDREN_SHOWN,
+        cancelled=stored is not None and is_cancelled(stored.row),
+        waiting=stored is not None and stored.row.state == "ready",
         traced=traced is not None,
         at=now,
         missing=sources.missing,
     )
 
 
-def _pending_retry(story: Trace, summary: Summary) -> EventTrace | None:
-    retries = (event for event in story.events if event.kind == "retry_scheduled")
-    return next((event for event in retries if event.attempt == summary.attempts), None)
+def _operator_action(event: EventTrace) -> OperatorAction:
+    kind, detail = event.kind.removeprefix("operator_"), event.detail
+    deed = "Edited and retried" if detail.get("edited") else _DEEDS.get(kind, kind.capitalize())
+    return OperatorAction(kind=kind, deed=deed, actor=detail["actor"], at=event.at, reason=detail["reason"])
 
 
 def _workers_serving(sources: Sources, queue: str | None) -> int | None:
     return sources.store(lambda store: sum(queue in worker.queues for worker in live_workers(store)))
-
-
-def _parent(sources: Sources, summary: Summary) -> Summary | None:
-    parent_id = summary.parent_id
-    found = sources.traces(lambda traces: traces.summaries([parent_id])) if parent_id else None
-    return current_summaries(sources, list(found.values()))[0] if found else None

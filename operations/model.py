@@ -7,11 +7,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from ..bus.messages.headers import EncodedStamp
-from ..bus.signals import WorkerStatus
-from ..collector.model import AttemptTrace, EventTrace, Health, Outcome, State, Summary
+from ..bus.messages.headers import ChainFailure, EncodedStamp
+from ..collector.model import AttemptTrace, EventTrace, Outcome, State, Summary
+from .chains import ChainView
+from .flow import FlowLine
+from .holdups import Holdups
 
-SegmentKind = Literal["delayed", "queued", "running", "backing_off", "dead"]
+SegmentKind = Literal["held", "delayed", "queued", "throttled", "running", "backing_off", "dead", "cancelled"]
 
 
 class Segment(Struct, frozen=True, kw_only=True):
@@ -43,12 +45,27 @@ class MessageList(Struct, frozen=True, kw_only=True):
     missing: tuple[str, ...] = ()
 
 
+class OperatorAction(Struct, frozen=True, kw_only=True):
+    kind: str
+    """retried, removed, restored, cancelled, uncancelled or hastened."""
+    deed: str
+    """The same in words that " by ana" can follow."""
+    actor: str
+    at: float
+    reason: str | None
+
+
 class MessageView(Struct, frozen=True, kw_only=True):
     """One message, from the store and the traces together."""
 
     summary: Summary
     standing: str
     """Where it stands and why, in one sentence with no full stop."""
+    holdups: Holdups
+    chain_role: str | None
+    """Its part in a chain, in a sentence or three."""
+    failure: ChainFailure | None
+    """What it was told, when it is a chain's `on_error` message."""
     payload: Any
     """Decoded JSON; None when neither source has it."""
     payload_size: int
@@ -58,14 +75,18 @@ class MessageView(Struct, frozen=True, kw_only=True):
     attempts: list[AttemptTrace]
     """Oldest first."""
     events: list[EventTrace]
+    operator_actions: list[OperatorAction]
     timeline: list[Segment]
     death: int | None
     """Set while the store has it as a dead letter: Retry and Remove name this number."""
     restorable: bool
-    """It was removed, and the store still has it."""
-    parent: Summary | None
-    children: list[Summary]
-    more_children: bool
+    """It was removed or cancelled, and the store still has it."""
+    cancelled: bool
+    waiting: bool
+    """The store has it and no worker does, so it can be run now or cancelled."""
+    chain: ChainView | None
+    """The steps around it."""
+    flow: list[FlowLine]
     traced: bool
     """False when only the store knows it, so that attempts which did not fail are absent."""
     at: float
@@ -97,50 +118,3 @@ class DeadLetterList(Struct, frozen=True, kw_only=True):
     next: str | None
     total: int
     missing: tuple[str, ...] = ()
-
-
-class QueueStats(Struct, frozen=True, kw_only=True):
-    name: str
-    queued: int = 0
-    """Due, and waiting for a worker."""
-    delayed: int = 0
-    """Not yet due: delayed, or backing off before a retry."""
-    running: int = 0
-    """Leased to a worker."""
-    dead: int = 0
-    oldest_wait: float | None = None
-    """Seconds for which the first in line has been due."""
-    workers: int = 0
-    """Live workers that serve it."""
-
-
-class Stats(Struct, frozen=True, kw_only=True):
-    queues: list[QueueStats]
-    """By name: every queue that has messages or a live worker."""
-    workers: list[WorkerStatus]
-    states: dict[State, int]
-    """Messages in each state, as the traces count them; `dead` is the store's count."""
-    traces: Health | None
-    """None when the traces cannot be reached."""
-    at: float
-    missing: tuple[str, ...] = ()
-
-    @property
-    def dead(self) -> int:
-        return self.states.get("dead", 0)
-
-
-class Selection(Struct, frozen=True, kw_only=True):
-    """Dead letters as they were at one moment. Later deaths are not part of it."""
-
-    deaths: dict[str, int]
-    """The death number of each, by id."""
-
-    def __len__(self) -> int:
-        return len(self.deaths)
-
-
-class BulkOutcome(Struct, frozen=True, kw_only=True):
-    moved: int
-    skipped: int
-    """Those that had moved on since they were selected."""

@@ -6,10 +6,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..bus import journal
+from ..bus.controls.pauses import PAUSED_LANE
+from ..bus.limits.inspection import is_parked
 from ..bus.stores.contract import Store
 from ..collector.model import AttemptTrace, Outcome, State, Summary
 from .sources import Sources
 from .stored import StoredMessage
+from .wording import key_name
 
 # The states in which a queued message has a row.
 IN_STORE: frozenset[State] = frozenset({"delayed", "queued", "throttled", "running", "retrying", "dead"})
@@ -38,24 +41,41 @@ def with_row(traced: Summary | None, stored: StoredMessage, now: float) -> Summa
     row, own = stored.row, stored.summary()
     summary = traced or own
     if row.attempts > summary.attempts or (own.error_type and not summary.error_type):
-        summary = replace(own, preview=summary.preview, wait=summary.wait)
-    changes: dict[str, Any] = {"queue": row.queue, "reason": None, "due_at": None}
+        summary = replace(own, preview=summary.preview, wait=summary.wait, release=summary.release)
+    changes: dict[str, Any] = {
+        "queue": row.queue,
+        "reason": None,
+        "due_at": None,
+        "keys": own.keys or summary.keys,
+    }
     match row.state:
         case "dead":
             changes |= {"state": "dead", "reason": stored.reason, "updated_at": row.due}
         case "removed":
-            reason = summary.reason if summary.state == "discarded" else "removed by an operator"
+            done = "removed" if stored.headers.cancelled_due is None else "cancelled"
+            reason = summary.reason if summary.state == "discarded" else f"{done} by an operator"
             changes |= {"state": "discarded", "reason": reason, "updated_at": row.due}
         case "leased" if row.due > now:
             changes |= {"state": "running", "worker": row.owner}
         case "leased":
             reason = f"worker {row.owner} went silent while holding it"
             changes |= {"state": "unknown", "reason": reason, "worker": row.owner}
+        case "ready" if is_parked(row):
+            names = " and ".join(map(key_name, own.keys))
+            changes |= {"state": "throttled", "reason": f"waiting under {names}", "due_at": row.due}
         case "ready" if stored.reason:
             changes |= {"state": "retrying", "reason": stored.reason, "due_at": row.due}
+        case "ready" if row.lane.startswith(PAUSED_LANE):
+            changes |= {"state": "queued", "reason": "its type is paused", "due_at": row.due}
         case "ready":
             changes |= {"state": "delayed" if row.due > now else "queued", "due_at": row.due}
     return replace(summary, **changes)
+
+
+def belongs_in_store(summary: Summary) -> bool:
+    """The sync transport names a queue, but runs and retries in its caller with no row."""
+    in_caller = summary.state in ("running", "retrying") and summary.worker is None
+    return summary.queue is not None and summary.state in IN_STORE and not in_caller
 
 
 def departures(sources: Sources, rowless: Iterable[Summary]) -> dict[str, Summary]:
@@ -63,7 +83,7 @@ def departures(sources: Sources, rowless: Iterable[Summary]) -> dict[str, Summar
 
     A success is in the journal until it is in the traces, so reading the two in that order misses none.
     """
-    expected = {s.id: s for s in rowless if s.queue is not None and s.state in IN_STORE}
+    expected = {s.id: s for s in rowless if belongs_in_store(s)}
     if not expected:
         return {}
     successes = sources.store(lambda store: _journaled_successes(store, expected)) or {}

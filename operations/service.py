@@ -1,6 +1,6 @@
 """The one door through which pages, the API and commands read and act."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
@@ -10,11 +10,13 @@ from ..bus.errors import Conflict
 from ..collector import Collector, Traces
 from . import audit, dead_letters
 from .background import Background
-from .inputs import InputError, NotFound, check_page_size, clean_id
+from .bulk.control import DUTY
+from .bulk.stepping import step_all
+from .inputs import NotFound, check_page_size, clean_id
 from .messages import message_list, message_view
-from .model import BulkOutcome, DeadLetterList, MessageList, MessageView, Selection, Stats
+from .model import DeadLetterList, MessageList, MessageView
 from .sources import Source, Sources
-from .stats import stats
+from .stats import Stats, stats
 
 _RECORDING_DEADLINE = 5.0
 
@@ -28,13 +30,7 @@ class Operations:
         self.bus = bus
         self.collector = collector
         self.background = Background(bus)
-
-    def start_duties(self) -> None:
-        """Start the background duties, unless this process has them running. It does not block."""
-        self.background.start()
-
-    def stop_duties(self) -> None:
-        self.background.stop()
+        self.background.add(DUTY, partial(step_all, self), every=0.25)
 
     @property
     def traces(self) -> Traces:
@@ -48,9 +44,9 @@ class Operations:
         """None when neither source knows it. Raises `StoreError` when one that might is out of reach."""
         return message_view(self.sources(), clean_id(message_id))
 
-    def dead_letters(self, cursor: str | None = None, limit: int = 50) -> DeadLetterList:
+    def dead_letters(self, cursor: str | None = None, limit: int = 50, query: str = "") -> DeadLetterList:
         check_page_size(limit)
-        return dead_letters.dead_letter_list(self.sources(), cursor, limit)
+        return dead_letters.dead_letter_list(self.sources(), cursor, limit, query)
 
     def stats(self) -> Stats:
         return stats(self.sources())
@@ -70,31 +66,6 @@ class Operations:
         """Undo a removal or a cancellation."""
         self._move_one(moves.restore, "restored", message_id, actor, reason)
 
-    def select_dead(self, query: str = "") -> Selection:
-        """The dead letters that match now; all of them for an empty query, which needs no traces."""
-        dead = dead_letters.select_all(self.bus.store)
-        if not query.strip():
-            return dead
-        # Search passes over punctuation, so such a query would choose every dead letter.
-        if not any(map(str.isalnum, query)):
-            raise InputError(f"The query {query[:60]!r} has no word or field to search for.")
-        self.attach()
-        self.collector.catch_up()
-        return dead_letters.narrow(dead, self.traces, query)
-
-    def select_ids(self, ids: Sequence[str]) -> Selection:
-        """These messages, each at the death that it has reached now."""
-        return dead_letters.select_ids(self.bus.store, list(map(clean_id, ids)))
-
-    def retry_selection(self, selection: Selection, *, actor: str) -> BulkOutcome:
-        return self._move_many(moves.retry_rows, selection, actor)
-
-    def remove_selection(self, selection: Selection, *, actor: str) -> BulkOutcome:
-        return self._move_many(moves.remove_rows, selection, actor)
-
-    def restore_selection(self, selection: Selection, *, actor: str) -> BulkOutcome:
-        return self._move_many(moves.restore_rows, selection, actor)
-
     def attach(self) -> None:
         """Have the collector hear this bus, so that operators' actions join the messages' stories."""
         if "traces" not in self.absent:
@@ -110,18 +81,12 @@ class Operations:
                 move(self.bus, cleaned, actor=actor, reason=reason)
         except Conflict:
             sources = self.sources()
-            known = rows or sources.traces(lambda traces: traces.summaries([cleaned]))
-            if known or sources.missing:
+            traced = sources.traces(lambda traces: traces.summaries([cleaned]))
+            if rows or traced or sources.missing:
                 raise
             raise NotFound(message_id) from None
         for row in rows:
             audit.record_for_message(self.bus.store, row, actor=actor, action=action, reason=reason)
-
-    def _move_many(self, move: Callable[..., list[str]], selection: Selection, actor: str) -> BulkOutcome:
-        with self.recorded():
-            batches = dead_letters.still_selected(self.bus.store, selection)
-            moved = sum(len(move(self.bus, rows, actor=actor)) for rows in batches)
-        return BulkOutcome(moved=moved, skipped=len(selection) - moved)
 
     @contextmanager
     def recorded(self) -> Iterator[None]:

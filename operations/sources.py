@@ -1,16 +1,17 @@
 """Reads of the store and the traces for one view, either of which may be out of reach."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Literal, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from sqlite3 import Connection
+from typing import Concatenate, Literal, ParamSpec, Protocol, TypeVar
 
 from ..bus import Bus
 from ..bus.errors import StoreError
 from ..bus.stores.contract import Store
 from ..collector import Collector, Traces
-from .model import DeadLetterList, MessageList
 
 T = TypeVar("T")
-ListT = TypeVar("ListT", MessageList, DeadLetterList)
+P = ParamSpec("P")
+ListT = TypeVar("ListT", bound="Listed")
 Source = Literal["store", "traces"]
 
 _WITHOUT = {
@@ -18,6 +19,14 @@ _WITHOUT = {
     "traces": "The traces cannot be reached, so history and search are missing.",
 }
 OUT_OF_REACH = "The store or the traces cannot be reached."
+
+
+class Listed(Protocol):
+    @property
+    def items(self) -> Sequence[object]: ...
+
+    @property
+    def missing(self) -> tuple[str, ...]: ...
 
 
 class Sources:
@@ -35,6 +44,17 @@ class Sources:
     def traces(self, read: Callable[[Traces], T]) -> T | None:
         return self._read("traces", lambda: read(self._collector.traces))
 
+    def query(
+        self, read: Callable[Concatenate[Connection, P], T], *arguments: P.args, **named: P.kwargs
+    ) -> T | None:
+        """Run one of the collector's reading functions."""
+
+        def on_connection(traces: Traces) -> T:
+            with traces.reading() as connection:
+                return read(connection, *arguments, **named)
+
+        return self.traces(on_connection)
+
     def now(self) -> float:
         """The store's time, which due times and leases are held against."""
         return self.store(lambda store: store.now()) or self._bus.clock()
@@ -46,9 +66,7 @@ class Sources:
     def require_both(self) -> None:
         """Half of the evidence cannot show that a message does not exist."""
         if self._errors:
-            raise StoreError(
-                " ".join(["The message was not found, but a source is missing.", *self._errors.values()])
-            )
+            raise StoreError(" ".join(["It was not found, but a source is missing.", *self._errors.values()]))
 
     def _read(self, source: Source, read: Callable[[], T]) -> T | None:
         if source in self._absent:

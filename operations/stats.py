@@ -9,9 +9,8 @@ from ..bus.controls.pauses import PAUSED_LANE, Pause, Pauses
 from ..bus.signals import WorkerStatus
 from ..bus.stores.contract import MAIN_LANE, Count, Store
 from ..bus.workers.roster import live_workers
-from ..collector import Traces
-from ..collector.model import STATES, Health, State
-from ..collector.queue_rates import QueueRates, read_queue_rates
+from ..collector.model import Health, State
+from ..collector.reading.queue_rates import QueueRates, read_queue_rates
 from .sources import Sources
 
 
@@ -113,7 +112,7 @@ def stats(sources: Sources) -> Stats:
     depths = sources.store(_Depths)
     workers = sources.store(live_workers) or []
     now = sources.now()
-    rates = sources.traces(lambda traces: _rates(traces, now))
+    rates = sources.query(read_queue_rates, now)
     serving = Counter(queue for worker in workers for queue in worker.queues)
     queues = (
         [
@@ -126,8 +125,8 @@ def stats(sources: Sources) -> Stats:
         else []
     )
 
-    traced = sources.traces(lambda traces: traces.state_counts())
-    states = {} if traced is None else {state: traced.get(state, 0) for state in STATES}
+    health = sources.traces(lambda traces: traces.health())
+    states = dict(health.states) if health else {}
     if depths:
         states["dead"] = sum(queue.dead for queue in queues)
     return Stats(
@@ -135,7 +134,7 @@ def stats(sources: Sources) -> Stats:
         workers=workers,
         pauses=[_pause_stats(pause, depths, queues) for pause in depths.pauses.active] if depths else [],
         states=states,
-        traces=sources.traces(lambda traces: traces.health()),
+        traces=health,
         at=now,
         missing=sources.missing,
     )
@@ -188,8 +187,3 @@ def _paused_lane(store: Store, pause: Pause) -> list[Count]:
 
 def _by_queue(counts: Iterable[Count]) -> dict[str, Count]:
     return {count.queue: count for count in counts}
-
-
-def _rates(traces: Traces, now: float) -> dict[str, QueueRates]:
-    with traces.reading() as connection:
-        return read_queue_rates(connection, now)

@@ -21,7 +21,7 @@ class StoredMessage:
 
     @property
     def reason(self) -> str | None:
-        return self.headers.reason and self._redactor.text(self.headers.reason)
+        return self.headers.reason and self.redactor.text(self.headers.reason)
 
     @property
     def last_failure(self) -> Failure | None:
@@ -32,6 +32,7 @@ class StoredMessage:
         """What the row says of itself, but for its state, which depends on the time."""
         history, failure = self.headers.history, self.last_failure
         last = history[-1] if history else None
+        chain = self.headers.chain
         return Summary(
             id=self.row.id,
             type=self.headers.type,
@@ -46,6 +47,10 @@ class StoredMessage:
             error_message=failure.message if failure else None,
             parent_id=self.headers.parent_id,
             flow_id=self.headers.flow_id or self.row.id,
+            chain_id=chain.id if chain else None,
+            chain_position=chain.position if chain else None,
+            chain_length=chain.length if chain else None,
+            keys=self.headers.keys,
         )
 
     def trace(self) -> Trace:
@@ -56,10 +61,12 @@ class StoredMessage:
             payload=payload and payload.data,
             payload_size=len(self.row.body or b""),
             payload_truncated=payload is not None and payload.truncated,
-            stamps=redact_stamps(self.headers.stamps, self._redactor),
+            stamps=redact_stamps(self.headers.stamps, self.redactor),
             origin=self.headers.origin,
             attempts=self.attempts(),
             events=self._events(),
+            on_error=self.headers.chain.on_error if self.headers.chain else None,
+            failure=self.headers.failure,
         )
 
     def attempts(self) -> list[AttemptTrace]:
@@ -91,13 +98,13 @@ class StoredMessage:
         return kept_payload(self.row.body, self.headers.secrets)
 
     @cached_property
-    def _redactor(self) -> Redactor:
+    def redactor(self) -> Redactor:
         return Redactor.of(Envelope(self.row.id, None, self.headers, self.row.queue, self.row.body))
 
     def _redacted(self, failure: Failure) -> Failure:
         return replace(
             failure,
-            message=self._redactor.text(failure.message),
+            message=self.redactor.text(failure.message),
             cause=failure.cause and self._redacted(failure.cause),
             members=tuple(map(self._redacted, failure.members)),
         )

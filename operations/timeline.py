@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ..collector.model import AttemptTrace, EventTrace, Summary
 from .model import Segment, SegmentKind
-from .reconcile import IN_STORE
+from .reconcile import belongs_in_store
 
 
 class _Turn(NamedTuple):
@@ -37,12 +37,17 @@ def _as_reported(
     """Each segment by the clock that reported it, so they may overlap."""
     turns_after: dict[int, list[_Turn]] = defaultdict(list)
     for event in events:
-        turns_after[event.attempt or 0] += _turns_of(event)
+        if following := _turns_of(event):
+            # A due time that was still to come is overtaken by what happens first.
+            earlier = turns_after[event.attempt or 0]
+            overtaken = len(earlier) > 1 and earlier[-1].kind == "queued" and earlier[-1].at > event.at
+            turns_after[event.attempt or 0] = (earlier[:-1] if overtaken else earlier) + following
 
-    queued = summary.queue is not None
     since, turns = summary.dispatched_at, turns_after[0]
     for index, attempt in enumerate(attempts):
-        if queued:
+        if attempt.worker is None:
+            yield from _waits(_held(turns), since, attempt.started_at)
+        else:
             assumed = _Turn("backing_off" if index else "queued", since)
             yield from _waits(turns or [assumed], since, attempt.started_at)
         turns = turns_after[attempt.number]
@@ -52,10 +57,18 @@ def _as_reported(
             return
         since = run.end
 
-    if queued and summary.state in IN_STORE:
+    if summary.state == "held":
+        yield from _waits([_Turn("held", since)], since, now, still_open=True)
+    elif belongs_in_store(summary):
         yield from _waits(_present_turns(summary, turns), since, now, still_open=True)
-    elif queued and summary.state == "discarded":
-        yield from _waits(turns, since, summary.updated_at)
+    elif summary.state == "discarded":
+        ended = turns[:-1] if turns and turns[-1].kind == "cancelled" else turns
+        yield from _waits(ended, since, summary.updated_at)
+
+
+def _held(turns: list[_Turn]) -> list[_Turn]:
+    """The only wait that comes before an attempt made in the caller."""
+    return [turn for turn in turns if turn.kind == "held"]
 
 
 def _turns_of(event: EventTrace) -> list[_Turn]:
@@ -66,8 +79,14 @@ def _turns_of(event: EventTrace) -> list[_Turn]:
             )
         case "dead_lettered":
             return [_Turn("dead", event.at)]
-        case "operator_retried":
+        case "held" | "throttled":
+            return [_Turn(event.kind, event.at)]
+        case "operator_retried" | "operator_hastened":
             return [_Turn("queued", event.at)]
+        case "operator_cancelled":
+            return [_Turn("cancelled", event.at)]
+        case "operator_uncancelled":
+            return _turns_until("delayed", event.at, event.detail.get("due_at"))
     return []
 
 
@@ -81,6 +100,8 @@ def _present_turns(summary: Summary, recorded: list[_Turn]) -> list[_Turn]:
     """The recorded turns, brought up to the state that the store gives when the traces are behind."""
     if summary.state == "dead":
         present = [_Turn("dead", summary.updated_at)]
+    elif summary.state == "throttled":
+        present = [_Turn("throttled", summary.updated_at)]
     elif summary.state in ("delayed", "retrying"):
         kind: SegmentKind = "delayed" if summary.state == "delayed" else "backing_off"
         present = _turns_until(kind, summary.updated_at, summary.due_at)

@@ -17,7 +17,12 @@ document.addEventListener(
 document.addEventListener("click", ({ target }) => {
   target.closest("[data-dismiss]")?.closest(".toast").remove();
   const opener = target.closest("[data-opens]");
-  if (opener) document.getElementById(opener.dataset.opens).showModal();
+  if (opener) {
+    const dialog = document.getElementById(opener.dataset.opens);
+    dialog.showModal();
+    dialog.querySelector("[data-first-focus]")?.focus();
+  }
+  target.closest("[data-closes]")?.closest("dialog").close();
 });
 
 document.addEventListener("htmx:confirm", (event) => {
@@ -46,7 +51,7 @@ function finish(ctx) {
   if (ctx.sourceElement.matches("[data-closes-dialog]")) ctx.sourceElement.closest("dialog")?.close();
   while (toasts.children.length > MOST_TOASTS) toasts.firstElementChild.remove();
   const toast = toasts.lastElementChild;
-  if (toast.matches(".tone-success")) expire(toast);
+  if (toast?.matches(".tone-success")) expire(toast);
   document.dispatchEvent(new Event("buslens:acted"));
 }
 

@@ -6,8 +6,8 @@ const INTERVALS_AFTER_ACTION = [400, 600, 1000];
 
 const banner = document.getElementById("connection");
 const app = () => document.getElementById("app");
-// A page that reports bad input has nothing to follow.
-const follows = () => app().dataset.status !== "400";
+// A form, or a page that reports bad input, has nothing to follow.
+const follows = () => !("still" in app().dataset);
 let timer;
 let latest = 0;
 let soon = [];

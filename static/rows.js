@@ -12,7 +12,7 @@ function showSelection() {
   const selected = all.filter((box) => box.checked).length;
   const master = document.querySelector("[data-select-all]");
   if (!master) return;
-  master.checked = selected === all.length;
+  master.checked = selected > 0 && selected === all.length;
   master.indeterminate = selected > 0 && selected < all.length;
   document.querySelector("[data-selected]").textContent = `${selected} selected`;
 }

@@ -40,9 +40,15 @@ def store_rest(chain_id: str, steps: Sequence[StoredStep], on_error: StoredStep 
     return _ranked(chain_id, steps, 0) + fallback
 
 
-def upcoming(store: Store, chain_id: str, limit: int) -> list[StoredStep]:
-    """The steps not yet reached, in order."""
-    return [_decode(record.value) for record in store.records(_space(chain_id), limit=limit)]
+def waiting_steps(store: Store, chain_id: str) -> list[StoredStep]:
+    """The steps not yet reached, in order, and then the `on_error`."""
+    records = store.records(_space(chain_id), limit=_ALL) + store.records(ON_ERROR_SPACE, keys=[chain_id])
+    return [_decode(record.value) for record in records]
+
+
+def upcoming_types(store: Store, chain_id: str, skipped: int, limit: int) -> list[str]:
+    records = store.records(_space(chain_id), limit=skipped + limit)[skipped:]
+    return [_decode(record.value).headers.type for record in records]
 
 
 def keep_added_steps(

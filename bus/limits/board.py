@@ -138,8 +138,7 @@ class Board:
     def _guarded_states(self) -> Iterator[Put]:
         for state, version in self._states.values():
             # Largest backlog first, and a key that is held shut before an idle one.
-            shut = state.is_tripped or state.paused_by is not None or state.paused_until > self.now
-            rank, expires = state.waiting + shut / 2, state.expires(self.now)
+            rank, expires = state.waiting + state.is_shut(self.now) / 2, state.expires(self.now)
             yield Put(
                 Record(keys_space(state.key.limit), state.key.digest, _encode(state), rank, expires), version
             )

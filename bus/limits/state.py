@@ -47,6 +47,9 @@ class KeyState(Struct, omit_defaults=True):
     def is_tripped(self) -> bool:
         return self.terms.kind == "breaker" and self.failures >= self.terms.allowed
 
+    def is_shut(self, now: float) -> bool:
+        return self.is_tripped or self.paused_by is not None or self.paused_until > now
+
     def used(self, now: float) -> int:
         if self.terms.kind == "rate":
             return sum(cost for at, cost in self.starts if at + self.terms.period > now)

@@ -155,4 +155,5 @@ def _as_success(job: Job) -> journal.Success:
         attempt.number,
         attempt.started_at,
         attempt.duration,
+        headers.chain,
     )

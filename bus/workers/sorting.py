@@ -118,7 +118,7 @@ class Sorter:
         return [
             (
                 signals.message_throttled,
-                signals.Throttled(job.envelope, board.now, tightest.key, job.row.attempts),
+                signals.Throttled(job.envelope, board.now, tightest.key, job.row.attempts, job.row.revision),
             )
             for index, job in enumerate(jobs)
             if index >= room

@@ -21,6 +21,7 @@ from ..limits.board import agenda_space
 from ..limits.inspection import describe
 from ..messages.ids import new_id
 from ..quantities import format_duration, format_size
+from ..release import current_release
 from ..stores.contract import MAIN_LANE, Renew
 from ..transactions.sweep import OutboxSweeper
 from . import roster
@@ -261,7 +262,7 @@ class Worker:
             handled=self.handled,
             running=tuple(sorted(job.row.id for job in self._runners.running.copy())[:MAX_RUNNING_LISTED]),
             memory=psutil.Process().memory_info().rss,
-            release=os.environ.get("BUSLENS_RELEASE", "").strip() or None,
+            release=current_release(),
             recording=bool(self._bus.observers),
             stop_reason=stop_reason,
         )

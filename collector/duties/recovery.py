@@ -78,7 +78,9 @@ def _success_notes(record: Record) -> Iterator[Note]:
         # A damaged record must not hold up those behind it.
         return
     for success in entry.successes:
-        headers = Headers(success.type, success.dispatched_at, None, success.parent_id, success.flow_id)
+        headers = Headers(
+            success.type, success.dispatched_at, None, success.parent_id, success.flow_id, chain=success.chain
+        )
         finished = Finished(
             success.started_at + success.duration,
             success.attempt,

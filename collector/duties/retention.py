@@ -11,8 +11,10 @@ from ..search.index import Lookup, forget, look_up, scrub
 from ..search.members import keys_of
 from ..search.terms import HAS_ERROR, facet
 from ..storage.bulk import as_json, select_one, select_rows
+from ..storage.chains import delete_chains_at
 from ..storage.counters import read_counter, set_counter
 from ..storage.failures import delete_unused_stacks
+from ..storage.presence import delete_old_presence
 from ..storage.rollups import DAY, delete_old_rollups
 from ..storage.size import file_size, used_size
 from .lease import Lease
@@ -67,6 +69,7 @@ def prune(lease: Lease) -> None:
         return
     with lease.write() as connection:
         delete_old_rollups(connection, now)
+        delete_old_presence(connection, now)
         # A process that was pruning may have ended halfway.
         stale = connection.execute("SELECT block FROM search_blocks WHERE stale").fetchall()
     for (block,) in stale:
@@ -159,7 +162,9 @@ def _delete_some(lease: Lease, block: int, tier: _Tier, before: float) -> bool:
         budget = min(_BYTES_AT_ONCE, used_size(connection) // 20)
         chosen = select_one(connection, sql, candidates, before, _MOST_AT_ONCE, budget)
         if keys := msgspec.json.decode(chosen, type=list[int]):
-            for table, column in (("failures", "message"), ("payloads", "message"), ("messages", "key")):
+            delete_chains_at(connection, chosen)
+            for table in ("failures", "logs", "payloads", "messages"):
+                column = "key" if table == "messages" else "message"
                 connection.execute(
                     f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))", (chosen,)
                 )

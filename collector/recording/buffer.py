@@ -111,4 +111,7 @@ class Buffer:
 
 
 def _weight_of(note: Note) -> int:
+    if note.logs:
+        # Its body is shared with the other notes of its attempt.
+        return _NOTE_WEIGHT + sum(len(log.text) for log in note.logs)
     return (_FAILURE_WEIGHT if note.failures else _NOTE_WEIGHT) + len(note.body or b"")

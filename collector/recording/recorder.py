@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from ...bus import signals
 from ...bus.diagnostics.snapshot import snapshot
 from ...bus.handling.attempt import Attempt
-from ...bus.messages.envelope import Envelope
 from .. import events
-from .notes import Note
+from .logs import LogCapture
+from .notes import Note, body_of
 from .writer import Writer
 
 if TYPE_CHECKING:
@@ -21,10 +21,17 @@ class Recorder:
     def __init__(self, writer: Callable[[], Writer]) -> None:
         """`writer` gives the writer of the current process."""
         self._writer = writer
+        self._logs = LogCapture(lambda note: writer().add(note))
         self._receivers: dict[signals.EventSignal[Any], Callable[..., None]] = {
             signals.dispatched: self._dispatched,
             signals.inline_finished: self._inline_finished,
+            signals.held: self._held,
+            signals.released: self._released,
             signals.sent: self._sent,
+            signals.sync_retrying: self._retried,
+            signals.sync_dead_lettered: self._dead_lettered,
+            signals.message_throttled: self._throttled,
+            signals.worker_heartbeat: self._heartbeat,
             signals.discarded: self._discarded,
             signals.message_received: self._received,
             signals.message_handled: self._handled,
@@ -34,32 +41,66 @@ class Recorder:
             signals.operator_retried: self._operator(events.OperatorRetried),
             signals.operator_removed: self._operator(events.OperatorRemoved),
             signals.operator_restored: self._operator(events.OperatorRestored),
+            signals.operator_cancelled: self._operator(events.OperatorCancelled),
+            signals.operator_uncancelled: self._operator(events.OperatorUncancelled),
+            signals.operator_hastened: self._operator(events.OperatorHastened),
         }
 
     def connect(self, bus: "Bus") -> None:
+        self._logs.follow(bus)
         for signal, receiver in self._receivers.items():
             signal.connect(receiver, bus)
 
     def disconnect(self) -> None:
+        self._logs.buses.clear()
         for signal, receiver in self._receivers.items():
             signal.disconnect(receiver)
 
     def _dispatched(self, bus: "Bus", event: signals.Dispatched) -> None:
         envelope = event.envelope
         # A routed message is noted when it is sent, with the body that was encoded for the store.
-        if envelope.queue is None:
+        if envelope.handling:
             writer = self._writer()
             noted = events.Dispatched(event.at, 0, writer.producer, writer.sequence())
-            writer.add(Note(envelope.id, envelope.headers, None, snapshot(envelope.message), (noted,)))
+            writer.add(
+                Note(envelope.id, envelope.headers, envelope.queue, snapshot(envelope.message), (noted,))
+            )
 
     def _inline_finished(self, bus: "Bus", event: signals.AttemptFinished) -> None:
         writer, envelope, attempt = self._writer(), event.envelope, event.attempt
+        if self._logs.open:
+            self._logs.end(envelope, attempt.number)
         if attempt.failures:
             writer.add(_failure_note(event, _finished(writer, event.at, attempt, "failed")), urgent=True)
         else:
-            body = _body(envelope) if envelope.headers.stamps else None
+            body = body_of(envelope) if envelope.headers.stamps else None
             noted = _finished(writer, event.at, attempt, "succeeded")
             writer.add(Note(envelope.id, envelope.headers, envelope.queue, body, (noted,)))
+
+    def _held(self, bus: "Bus", event: signals.Held) -> None:
+        writer = self._writer()
+        writer.add(_note(event, events.Held(event.at, 0, writer.producer, writer.sequence(), event.until)))
+
+    def _released(self, bus: "Bus", event: signals.Released) -> None:
+        writer = self._writer()
+        writer.add(_note(event, events.Released(event.at, 0, writer.producer, writer.sequence())))
+
+    def _throttled(self, bus: "Bus", event: signals.Throttled) -> None:
+        writer, key = self._writer(), event.key
+        noted = events.Throttled(
+            event.at,
+            event.attempts,
+            writer.producer,
+            writer.sequence(),
+            key.limit,
+            key.digest,
+            key.label,
+            event.revision,
+        )
+        writer.add(_note(event, noted))
+
+    def _heartbeat(self, bus: "Bus", event: signals.WorkerStatus) -> None:
+        self._writer().unheard_workers.add(event.id)
 
     def _sent(self, bus: "Bus", event: signals.Sent) -> None:
         writer, envelope = self._writer(), event.envelope
@@ -67,27 +108,34 @@ class Recorder:
         writer.add(Note(envelope.id, envelope.headers, envelope.queue, envelope.body, (noted,)))
 
     def _discarded(self, bus: "Bus", event: signals.Discarded) -> None:
-        writer, envelope = self._writer(), event.envelope
+        writer = self._writer()
         noted = events.Discarded(event.at, 0, writer.producer, writer.sequence(), event.reason)
-        writer.add(
-            Note(envelope.id, envelope.headers, envelope.queue, _body(envelope), (noted,)), urgent=True
-        )
+        writer.add(_note(event, noted), urgent=True)
 
     def _received(self, bus: "Bus", event: signals.Received) -> None:
         writer, envelope = self._writer(), event.envelope
         noted = events.Received(
-            event.at, event.attempt, writer.producer, writer.sequence(), event.worker, event.due_at
+            event.at,
+            event.attempt,
+            writer.producer,
+            writer.sequence(),
+            event.worker,
+            event.due_at,
+            writer.release,
         )
         writer.add(Note(envelope.id, envelope.headers, envelope.queue, envelope.body, (noted,)))
 
     def _handled(self, bus: "Bus", event: signals.AttemptFinished) -> None:
         writer, envelope = self._writer(), event.envelope
+        if self._logs.open:
+            self._logs.end(envelope, event.attempt.number)
         noted = _finished(writer, event.at, event.attempt, "succeeded")
         body = envelope.body if envelope.headers.stamps else None
         writer.add(Note(envelope.id, envelope.headers, envelope.queue, body, (noted,)))
 
     def _retried(self, bus: "Bus", event: signals.Retried) -> None:
         writer = self._writer()
+        self._logs.end(event.envelope, event.attempt.number)
         finished = _finished(writer, event.at, event.attempt, _ENDING_OF_CAUSE.get(event.cause, "deferred"))
         scheduled = events.RetryScheduled(
             event.at,
@@ -103,6 +151,7 @@ class Recorder:
 
     def _dead_lettered(self, bus: "Bus", event: signals.DeadLettered) -> None:
         writer = self._writer()
+        self._logs.end(event.envelope, event.attempt.number)
         finished = _finished(writer, event.at, event.attempt, events.ending_of(event.attempt.failures))
         died = events.DeadLettered(
             event.at, event.attempt.number, writer.producer, writer.sequence(), event.reason, event.death
@@ -114,13 +163,19 @@ class Recorder:
 
     def _operator(self, kind: type[events.OperatorEvent]) -> Callable[..., None]:
         def receiver(bus: "Bus", event: signals.OperatorAction) -> None:
-            writer, envelope = self._writer(), event.envelope
+            writer = self._writer()
             noted = kind(
-                event.at, event.attempts, writer.producer, writer.sequence(), event.actor, event.revision
+                event.at,
+                event.attempts,
+                writer.producer,
+                writer.sequence(),
+                event.actor,
+                event.revision,
+                event.due_at,
+                event.reason,
+                event.edited,
             )
-            # Without the body, its secrets could not be found in the stamps.
-            headers = envelope.headers if envelope.body else envelope.with_headers(stamps=()).headers
-            writer.add(Note(envelope.id, headers, envelope.queue, envelope.body, (noted,)), urgent=True)
+            writer.add(_note(event, noted), urgent=True)
 
         return receiver
 
@@ -137,17 +192,19 @@ def _finished(writer: Writer, at: float, attempt: Attempt, outcome: events.Endin
         attempt.duration,
         tuple([(run.handler, run.offset, run.duration, run.failure is not None) for run in attempt.runs]),
         events.first_error(attempt.failures) if attempt.failures else None,
+        None if attempt.worker else writer.release,
     )
+
+
+def _note(event: signals.MessageEvent, noted: events.Event) -> Note:
+    envelope, body = event.envelope, body_of(event.envelope)
+    # Without the body, its secrets could not be found in the stamps.
+    headers = envelope.headers if body else envelope.with_headers(stamps=()).headers
+    return Note(envelope.id, headers, envelope.queue, body, (noted,))
 
 
 def _failure_note(event: signals.AttemptFinished, *noted: events.Event) -> Note:
     """Carries the body, so that it is whole even when the notes before it were shed."""
     envelope, attempt = event.envelope, event.attempt
     failures = ((attempt.number, attempt.failures),) if attempt.failures else ()
-    return Note(envelope.id, envelope.headers, envelope.queue, _body(envelope), noted, failures)
-
-
-def _body(envelope: Envelope) -> bytes | None:
-    if envelope.body is None and envelope.message is not None:
-        return snapshot(envelope.message)
-    return envelope.body
+    return Note(envelope.id, envelope.headers, envelope.queue, body_of(envelope), noted, failures)

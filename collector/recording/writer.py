@@ -10,11 +10,13 @@ from itertools import count, islice
 
 from ...bus import journal
 from ...bus.errors import StoreError
+from ...bus.release import current_release
 from ...bus.sqlite_file import SqliteFile
 from ...bus.stores.contract import Drop, Store
 from ..state import SILENCE
 from ..storage.counters import count_drops
 from ..storage.ingest import Batch
+from ..storage.presence import note_presence
 from ..trouble import Trouble, logger
 from .buffer import Buffer
 from .notes import Note, stories_of
@@ -37,6 +39,9 @@ class Writer:
         """`on_stored` follows each batch, and is told whether any of its messages went through a store."""
         self.producer = os.urandom(4).hex()
         self.sequence = count(1).__next__
+        self.release = current_release()
+        self.unheard_workers: set[str] = set()
+        """Those that have beaten since their last mark in the traces."""
         self._buffer = Buffer(buffer_size)
         self.add = self._buffer.add
         self._file = file
@@ -46,6 +51,7 @@ class Writer:
         self._stopping = threading.Event()
         self._flushes: deque[tuple[int, threading.Event]] = deque()
         self._releases: deque[tuple[int, int, Store, str]] = deque(maxlen=journal.RING_SIZE)
+        self._has_stored = False
         self._drops_stored = 0
         self._drops_at_last_release = 0
         self._running: set[str] = set()
@@ -116,7 +122,7 @@ class Writer:
     def _write_next(self) -> None:
         notes, began = self._buffer.take(), time.thread_time()
         vouching = abs(self._clock() - self._vouched_at) >= _VOUCH_EVERY
-        if notes or self.unstored_drops or (vouching and self._running):
+        if notes or self.unstored_drops or (vouching and (self._running or self.unheard_workers)):
             self._store_apart(notes, vouching)
             self._trouble.clear()
             self._on_stored(any(note.queue is not None for note in notes))
@@ -151,6 +157,11 @@ class Writer:
             batch.store(connection, now)
             if drops:
                 count_drops(connection, drops, now)
+            workers = self.unheard_workers.copy()
+            if workers or not self._has_stored:
+                note_presence(connection, self.release, workers, now)
+        self.unheard_workers -= workers
+        self._has_stored = True
         self._drops_stored += drops
         self._running.difference_update(batch.ids)
         mine = (message for message, producer in batch.running.items() if producer == self.producer)

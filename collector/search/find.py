@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from ...bus.quantities import format_duration
 from ..storage.bulk import as_json, select_one, select_rows
@@ -65,6 +66,21 @@ class Search:
                         found = sorted(found, reverse=True)[:count]
         return found
 
+    def members(self, changed_after: int = -1) -> _Members:
+        """Every match, in the blocks that a commit after `changed_after` has touched."""
+        plan = self._plan
+        sql = """
+            SELECT block, earliest >= ?1 AND latest < ?2 FROM search_blocks
+            WHERE latest >= ?1 AND earliest < ?2 AND commit_sequence > ?3"""
+        with self._stopped_at_deadline():
+            within = dict(select_rows(self._connection, 2, sql, plan.since, plan.until, changed_after))
+            members = self._matches(list(within))
+            for block, bits in members.items():
+                if plan.conditions or not within[block]:
+                    rows = self._passing(keys_of(block, bits), "messages.key", 1)
+                    members[block] = sum(1 << key % BLOCK_SIZE for (key,) in rows)
+        return members
+
     def _matches(self, blocks: list[int]) -> _Members:
         members = look_up(self._connection, EVERY_MESSAGE, blocks)
         for clause in self._plan.filters:
@@ -93,18 +109,27 @@ class Search:
         return members
 
     def _newest_of(self, keys: list[int], before: Position, count: int) -> list[Position]:
+        ending = (
+            "AND (dispatched_at, messages.id) < (?, ?) ORDER BY dispatched_at DESC, messages.id DESC LIMIT ?"
+        )
+        # Newest keys first, so that the sorter turns most rows away at once.
+        rows = self._passing(keys[::-1], "dispatched_at, messages.id", 2, ending, *before, count)
+        return [(row[0], row[1]) for row in rows]
+
+    def _passing(
+        self, keys: list[int], columns: str, width: int, ending: str = "", *values: object
+    ) -> list[list[Any]]:
+        """The rows that also meet what the index cannot decide."""
         self._check_deadline()
         plan = self._plan
         sql = f"""
-            SELECT dispatched_at, messages.id FROM json_each(?) AS wanted
-            CROSS JOIN messages ON messages.key = wanted.value
-            WHERE dispatched_at >= ? AND dispatched_at < ? AND (dispatched_at, messages.id) < (?, ?)
-                {"".join(f" AND {condition}" for condition, _ in plan.conditions)}
-            ORDER BY dispatched_at DESC, messages.id DESC LIMIT ?"""
+            SELECT {columns} FROM json_each(?) AS wanted CROSS JOIN messages ON messages.key = wanted.value
+            WHERE dispatched_at >= ? AND dispatched_at < ?
+                {"".join(f" AND {condition}" for condition, _ in plan.conditions)} {ending}"""
         thresholds = [threshold for _, parameters in plan.conditions for threshold in parameters]
-        # Newest keys first, so that the sorter turns most rows away at once.
-        parameters = (as_json(keys[::-1]), plan.since, plan.until, *before, *thresholds, count)
-        return [(row[0], row[1]) for row in select_rows(self._connection, 2, sql, *parameters)]
+        return select_rows(
+            self._connection, width, sql, as_json(keys), plan.since, plan.until, *thresholds, *values
+        )
 
     def _is_late(self) -> bool:
         return time.monotonic() >= self._deadline

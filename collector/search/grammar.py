@@ -14,6 +14,9 @@ FIELDS = (
     "queue",
     "handler",
     "worker",
+    "key",
+    "limit",
+    "release",
     "error",
     "since",
     "until",
@@ -21,6 +24,9 @@ FIELDS = (
     "duration",
     "id",
     "flow",
+    "parent",
+    "chain",
+    "group",
 )
 PAYLOAD = "payload."
 LONGEST_QUERY = 2000
@@ -156,3 +162,10 @@ def _unknown_field(name: str, value: str) -> QueryError:
         f"There is no field “{name}”. For a payload field write {PAYLOAD}{name}:{value}, and for text "
         f'write "{name}:{value}". The fields are {", ".join(FIELDS)}.'
     )
+
+
+def term(field: str, value: str) -> str:
+    """The clause that finds exactly this value."""
+    if not re.fullmatch(r"\w[\w.@/-]*", value):
+        value = '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'
+    return f"{field}:{value}"

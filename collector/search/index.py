@@ -70,13 +70,14 @@ class BlockChanges:
         """Members by payload path and value."""
         self.dispatch_times: list[float] = []
 
-    def store(self, connection: sqlite3.Connection, block: int) -> None:
+    def store(self, connection: sqlite3.Connection, block: int, commit: int) -> None:
         if self.dispatch_times:
             connection.execute(
                 """INSERT INTO search_blocks (block, earliest, latest) VALUES (?, ?, ?) ON CONFLICT DO UPDATE
                 SET earliest = min(earliest, excluded.earliest), latest = max(latest, excluded.latest)""",
                 (block, min(self.dispatch_times), max(self.dispatch_times)),
             )
+        connection.execute("UPDATE search_blocks SET commit_sequence = ? WHERE block = ?", (commit, block))
         added = _by_term(self.added)
         for (path, text), members in self.values.items():
             for term in of_value(path, text):

@@ -188,6 +188,8 @@ _SPECIAL_FIELDS: dict[str, Callable[[str, Value], list[Option]]] = {
     "error": _error,
     "attempts": _attempts,
     "id": _id,
+    # A message that starts a chain by adding steps has the chain's id, but no link to it.
+    "chain": lambda text, value: [Option((Lookup.exactly(terms.facet("chain", text)),), text)],
     "flow": lambda text, value: [Option((_link(text),), text)],
 }
 

@@ -11,7 +11,10 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
+import msgspec
+
 from ...bus.diagnostics.failure import Failure
+from ...bus.messages.headers import LimitKey
 from .text import UUID, fold, pairs, spaced_out, words
 
 # A function of this module and its arguments. Many messages share one, and it is expanded once for them all.
@@ -89,6 +92,18 @@ def of_run(worker: str | None, *handlers: str) -> tuple[str, ...]:
 def of_links(*ids: str | None) -> list[str]:
     """The flow, request and trace that a message belongs to."""
     return [facet("link", fold(link)) for link in ids if link]
+
+
+def of_facet(name: str, value: str) -> list[str]:
+    return [facet(name, fold(value))]
+
+
+def of_place(parent_id: str | None, chain_id: str | None, keys: str | None) -> list[str]:
+    """A limiter key is found by its label, and by its digest, which is all that a secret one shows."""
+    named = [("parent", parent_id), ("chain", chain_id)]
+    for key in msgspec.json.decode(keys, type=list[LimitKey]) if keys else ():
+        named += [("limit", key.limit), ("key", key.digest), ("key", key.label)]
+    return [facet(name, fold(value)) for name, value in named if value]
 
 
 def of_value(path: str, text: str) -> list[str]:

@@ -42,10 +42,5 @@ def read_failures(connection: sqlite3.Connection, key: int) -> dict[int, tuple[F
     return by_attempt
 
 
-def trim_failures(connection: sqlite3.Connection, messages: Iterable[tuple[int, int]]) -> None:
-    """Each is a message key and an attempt number. The failures up to that attempt go, but for the first."""
-    connection.executemany("DELETE FROM failures WHERE message = ? AND attempt BETWEEN 2 AND ?", messages)
-
-
 def delete_unused_stacks(connection: sqlite3.Connection) -> None:
     connection.execute("DELETE FROM stacks WHERE NOT EXISTS (SELECT 1 FROM failures WHERE stack = digest)")

@@ -46,15 +46,13 @@ _TABLES = (
     "CREATE INDEX messages_by_parent ON messages (parent_id, dispatched_at) WHERE parent_id IS NOT NULL",
     "CREATE INDEX messages_by_lapse ON messages (lapses_at) WHERE lapses_at IS NOT NULL",
     "CREATE INDEX messages_by_chain ON messages (chain_id, chain_position) WHERE chain_id IS NOT NULL",
-    "CREATE INDEX dead_by_group ON messages (failure_group, died_at, type) WHERE state = 'dead'",
+    "CREATE INDEX dead_by_group ON messages (failure_group, died_at, state) WHERE state = 'dead'",
     """CREATE TABLE chains (
         id TEXT PRIMARY KEY, -- of its first step, so in order of time
         step INTEGER NOT NULL REFERENCES messages (key), -- the furthest that it has reached
         position INTEGER NOT NULL,
-        length INTEGER NOT NULL,
         state TEXT NOT NULL, -- running, failed, completed or discarded
-        step_state TEXT NOT NULL,
-        updated_at REAL NOT NULL
+        quiet_since REAL NOT NULL -- when that step last moved, or is due to
     ) WITHOUT ROWID""",
     "CREATE INDEX chains_by_state ON chains (state, id)",
     """CREATE TABLE payloads (

@@ -5,86 +5,82 @@ from typing import Annotated
 from msgspec import Meta
 from starlette.requests import Request
 
-from ...operations import InputError, Operations
+from ...operations import NotFound, Operations
+from ...operations.failures.editing import Editor
+from ...operations.failures.groups import group_list, group_view, set_note
 from ...operations.inputs import clean_id
-from ...operations.model import Selection
 from ...operations.sources import require_answer
-from .endpoints import NoArguments, Paging, endpoint
-
-Death = Annotated[int, Meta(ge=1)]
+from .endpoints import Counted, NoArguments, Search, Why, endpoint
 
 
-class SeenDeath(NoArguments):
-    death: Death | None = None
+class SeenDeath(Why):
+    death: Annotated[int, Meta(ge=1)] | None = None
 
 
-class Ids(NoArguments):
-    ids: list[str]
+class Edited(SeenDeath, kw_only=True):
+    payload: str
+    """JSON as text, so that its numbers keep every digit."""
+    dry_run: bool = False
 
 
-class Chosen(NoArguments):
-    """Exactly one of these is given."""
-
-    deaths: dict[str, Death] | None = None
-    ids: list[str] | None = None
-    query: str | None = None
-    all: bool = False
+class NoteText(NoArguments):
+    text: str
 
 
-def list_dead_letters(operations: Operations, request: Request, paging: Paging) -> object:
-    return require_answer(operations.dead_letters(paging.cursor, paging.limit))
+def list_dead_letters(operations: Operations, request: Request, search: Search) -> object:
+    return require_answer(operations.dead_letters(search.cursor, search.limit, search.q))
 
 
 def retry(operations: Operations, request: Request, seen: SeenDeath) -> object:
     message_id = clean_id(request.path_params["id"])
-    operations.retry(message_id, actor=request.state.viewer.name, death=seen.death)
+    operations.retry(message_id, actor=request.state.viewer.name, death=seen.death, reason=seen.reason)
     return {"id": message_id, "state": "queued"}
 
 
 def remove(operations: Operations, request: Request, seen: SeenDeath) -> object:
     message_id = clean_id(request.path_params["id"])
-    operations.remove(message_id, actor=request.state.viewer.name, death=seen.death)
+    operations.remove(message_id, actor=request.state.viewer.name, death=seen.death, reason=seen.reason)
     return {"id": message_id, "state": "discarded"}
 
 
-def restore(operations: Operations, request: Request, _: NoArguments) -> object:
+def restore(operations: Operations, request: Request, why: Why) -> object:
     message_id = clean_id(request.path_params["id"])
-    operations.restore(message_id, actor=request.state.viewer.name)
+    operations.restore(message_id, actor=request.state.viewer.name, reason=why.reason)
     return {"id": message_id, "state": "dead"}
 
 
-def retry_many(operations: Operations, request: Request, chosen: Chosen) -> object:
-    return operations.retry_selection(_selection(operations, chosen), actor=request.state.viewer.name)
+def edit(operations: Operations, request: Request, edited: Edited) -> object:
+    editor = Editor(operations, request.path_params["id"], edited.death)
+    if edited.dry_run:
+        return editor.preview(edited.payload)
+    return editor.retry(edited.payload, actor=request.state.viewer.name, reason=edited.reason or "")
 
 
-def remove_many(operations: Operations, request: Request, chosen: Chosen) -> object:
-    return operations.remove_selection(_selection(operations, chosen), actor=request.state.viewer.name)
+def list_groups(operations: Operations, request: Request, counted: Counted) -> object:
+    return require_answer(group_list(operations.sources(), counted.limit))
 
 
-def restore_many(operations: Operations, request: Request, removed: Ids) -> object:
-    return operations.restore_selection(operations.select_ids(removed.ids), actor=request.state.viewer.name)
+def show_group(operations: Operations, request: Request, _: NoArguments) -> object:
+    if view := group_view(operations.sources(), request.path_params["id"]):
+        return view
+    raise NotFound(request.path_params["id"], "failure group")
 
 
-def _selection(operations: Operations, chosen: Chosen) -> Selection:
-    if sum((chosen.deaths is not None, chosen.ids is not None, chosen.query is not None, chosen.all)) != 1:
-        raise InputError(
-            'Say which dead letters with exactly one of "deaths", "ids", "query" or "all": true.'
+def write_note(operations: Operations, request: Request, note: NoteText) -> object:
+    return {
+        "note": set_note(
+            operations.bus.store, request.path_params["id"], note.text, actor=request.state.viewer.name
         )
-    if chosen.deaths is not None:
-        return Selection(deaths={clean_id(key): death for key, death in chosen.deaths.items()})
-    if chosen.ids is not None:
-        return operations.select_ids(chosen.ids)
-    if chosen.query is not None and not chosen.query.strip():
-        raise InputError('The query is empty. To choose every dead letter, send "all": true.')
-    return operations.select_dead(chosen.query or "")
+    }
 
 
 routes = [
-    endpoint("GET", "/dead-letters", list_dead_letters, Paging),
-    endpoint("POST", "/dead-letters/retry", retry_many, Chosen),
-    endpoint("POST", "/dead-letters/remove", remove_many, Chosen),
-    endpoint("POST", "/dead-letters/restore", restore_many, Ids),
+    endpoint("GET", "/dead-letters", list_dead_letters, Search),
+    endpoint("GET", "/dead-letters/groups", list_groups, Counted),
+    endpoint("GET", "/dead-letters/groups/{id}", show_group, NoArguments),
+    endpoint("POST", "/dead-letters/groups/{id}/note", write_note, NoteText),
     endpoint("POST", "/dead-letters/{id}/retry", retry, SeenDeath),
     endpoint("POST", "/dead-letters/{id}/remove", remove, SeenDeath),
-    endpoint("POST", "/dead-letters/{id}/restore", restore, NoArguments),
+    endpoint("POST", "/dead-letters/{id}/restore", restore, Why),
+    endpoint("POST", "/dead-letters/{id}/edit", edit, Edited),
 ]

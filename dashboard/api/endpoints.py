@@ -23,9 +23,20 @@ class NoArguments(Struct, forbid_unknown_fields=True):
     pass
 
 
-class Paging(NoArguments):
-    cursor: str | None = None
+class Counted(NoArguments):
     limit: int = 50
+
+
+class Paging(Counted):
+    cursor: str | None = None
+
+
+class Search(Paging):
+    q: str = ""
+
+
+class Why(NoArguments):
+    reason: str | None = None
 
 
 def is_api(request: Request) -> bool:
@@ -54,7 +65,7 @@ async def _arguments(request: Request, shape: type[ArgumentsT]) -> ArgumentsT:
     try:
         return msgspec.convert(given, shape, strict=False)
     except msgspec.ValidationError as error:
-        takes = ", ".join(shape.__struct_fields__) or "no arguments"
+        takes = ", ".join(sorted(shape.__struct_fields__)) or "no arguments"
         raise InputError(f"{str(error)[:200]}. This call takes {takes}.") from error
 
 
@@ -77,4 +88,4 @@ def endpoint(
         arguments = await _arguments(request, shape)
         return await run_in_threadpool(lambda: _json(document(request, arguments)))
 
-    return Route(f"/api{path}", answer, methods=[method], name=f"api_{call.__name__}")
+    return Route(f"/api{path}", answer, methods=[method])

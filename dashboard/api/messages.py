@@ -1,13 +1,17 @@
 """/api/messages."""
 
+from collections.abc import Callable
+
 from starlette.requests import Request
 
 from ...operations import NotFound, Operations
+from ...operations.message_actions import ACTIONS, Action, act_on_message
+from ...operations.searching import completions
 from ...operations.sources import require_answer
-from .endpoints import NoArguments, Paging, endpoint
+from .endpoints import NoArguments, Search, Why, endpoint
 
 
-class Search(Paging):
+class Typed(NoArguments):
     q: str = ""
 
 
@@ -21,7 +25,22 @@ def show_message(operations: Operations, request: Request, _: NoArguments) -> ob
     raise NotFound(request.path_params["id"])
 
 
+def complete(operations: Operations, request: Request, typed: Typed) -> object:
+    return completions(operations.sources(), typed.q)
+
+
+def _acting(action: Action) -> Callable[[Operations, Request, Why], object]:
+    def act(operations: Operations, request: Request, why: Why) -> object:
+        actor = request.state.viewer.name
+        view = act_on_message(operations, request.path_params["id"], action, actor=actor, reason=why.reason)
+        return {"id": view.summary.id, "state": view.summary.state, "standing": view.standing}
+
+    return act
+
+
 routes = [
+    endpoint("GET", "/completions", complete, Typed),
     endpoint("GET", "/messages", list_messages, Search),
     endpoint("GET", "/messages/{id}", show_message, NoArguments),
+    *(endpoint("POST", f"/messages/{{id}}/{action}", _acting(action), Why) for action in ACTIONS),
 ]

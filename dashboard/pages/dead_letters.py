@@ -1,107 +1,114 @@
-"""The list of dead letters, and the actions on them."""
+"""Dead letters: their groups, their list, and the buttons of its rows."""
 
 import re
-from collections.abc import Awaitable, Callable
 
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ...bus.errors import Conflict
-from ...operations.model import BulkOutcome, Selection
-from ...operations.wording import counted
+from ...collector.search import QueryError
+from ...operations import NotFound
+from ...operations.activity import latest_operations
+from ...operations.bulk import control
+from ...operations.bulk.choosing import Scope, choose
+from ...operations.bulk.model import Kind
+from ...operations.failures.groups import group_list, group_view, set_note
+from ...operations.model import DeadLetterList
+from .bulk import report
+from .forms import Form, posted
 from .links import Links
 from .rendering import page, toast
 
 PAGE_SIZE = 50
+FEW_GROUPS = 5
+MANY_GROUPS = 100
 _LETTER = re.compile(r"([^:]{1,200}):([0-9]{1,9})")
 
 
 def dead_letters(request: Request) -> Response:
-    cursor = request.query_params.get("cursor") or None
-    letters = request.state.operations.dead_letters(cursor, PAGE_SIZE)
-    return page(request, "pages/dead_letters.html", missing=letters.missing, letters=letters, cursor=cursor)
+    query, cursor = (request.query_params.get(name, "").strip() for name in ("q", "cursor"))
+    operations, problem = request.state.operations, None
+    try:
+        letters = operations.dead_letters(cursor or None, PAGE_SIZE, query)
+    except QueryError as error:
+        letters, problem = DeadLetterList(items=[], next=None, total=0), str(error)
+    shown = MANY_GROUPS if "groups" in request.query_params else FEW_GROUPS
+    return page(
+        request,
+        "pages/dead_letters.html",
+        status=400 if problem else 200,
+        missing=letters.missing,
+        letters=letters,
+        groups=None if query or cursor else group_list(operations.sources(), shown),
+        query=query,
+        problem=problem,
+        cursor=cursor,
+    )
 
 
-def retry(request: Request, letters: list[str]) -> Response:
-    operations, actor = request.state.operations, request.state.viewer.name
-    selection = _selection_of(letters)
-    if len(selection) > 1:
-        outcome = operations.retry_selection(selection, actor=actor)
-        return _report(
-            request, "Retrying", outcome, link=("View messages", Links.of(request).to("/messages"))
-        )
-    [(message_id, death)] = selection.deaths.items()
-    operations.retry(message_id, actor=actor, death=death)
+def group(request: Request) -> Response:
+    operations, cursor = request.state.operations, request.query_params.get("cursor") or None
+    sources = operations.sources()
+    if (view := group_view(sources, request.path_params["id"])) is None:
+        raise NotFound(request.path_params["id"], "failure group")
+    return page(
+        request,
+        "pages/group.html",
+        missing=view.missing,
+        view=view,
+        letters=operations.dead_letters(cursor, PAGE_SIZE // 2, f"group:{view.id}"),
+        bulk=[each for each in latest_operations(sources) if each.group == view.id][:2],
+        cursor=cursor,
+    )
+
+
+def write_note(request: Request, form: Form) -> Response:
+    store, actor = request.state.operations.bus.store, request.state.viewer.name
+    note = set_note(store, request.path_params["id"], form.get("text", ""), actor=actor)
+    return toast(request, "The note is saved." if note else "The note is deleted.")
+
+
+def retry(request: Request, form: Form) -> Response:
+    if len(deaths := _deaths_in(form)) > 1:
+        return _on_many(request, "retry", deaths)
+    [(message_id, death)] = deaths.items()
+    request.state.operations.retry(message_id, actor=request.state.viewer.name, death=death)
     return toast(request, "Back on its queue.", link=_link_to(request, message_id))
 
 
-def remove(request: Request, letters: list[str]) -> Response:
-    operations, actor = request.state.operations, request.state.viewer.name
-    selection = _selection_of(letters)
-    undo = ("/dead-letters/restore", {"ids": " ".join(selection.deaths)})
-    if len(selection) > 1:
-        return _report(request, "Removed", operations.remove_selection(selection, actor=actor), undo=undo)
-    [(message_id, death)] = selection.deaths.items()
-    operations.remove(message_id, actor=actor, death=death)
-    return toast(request, "Removed. It is kept for a day.", undo=undo)
+def remove(request: Request, form: Form) -> Response:
+    if len(deaths := _deaths_in(form)) > 1:
+        return _on_many(request, "remove", deaths)
+    [(message_id, death)] = deaths.items()
+    request.state.operations.remove(message_id, actor=request.state.viewer.name, death=death)
+    return toast(
+        request, "Removed. It is kept for a day.", undo=("/dead-letters/restore", {"id": message_id})
+    )
 
 
-def restore(request: Request, message_ids: list[str]) -> Response:
-    operations, actor = request.state.operations, request.state.viewer.name
-    if len(message_ids) > 1:
-        outcome = operations.restore_selection(operations.select_ids(message_ids), actor=actor)
-        return _report(request, "Restored", outcome)
-    operations.restore(message_ids[0], actor=actor)
-    return toast(request, "Restored to the dead letters.", link=_link_to(request, message_ids[0]))
+def restore(request: Request, form: Form) -> Response:
+    message_id = form.get("id", "")
+    request.state.operations.restore(message_id, actor=request.state.viewer.name)
+    return toast(request, "Restored to the dead letters.", link=_link_to(request, message_id))
 
 
-def _endpoint(
-    field: str, action: Callable[[Request, list[str]], Response]
-) -> Callable[[Request], Awaitable[Response]]:
-    """Gives `action` the words posted as `field`, and explains a conflict."""
-
-    async def endpoint(request: Request) -> Response:
-        async with request.form() as form:
-            words = [word for value in form.getlist(field) for word in str(value).split()]
-        if not 0 < len(words) <= PAGE_SIZE:
-            raise HTTPException(400, f"Name from 1 to {PAGE_SIZE} messages in the form field {field!r}.")
-        try:
-            return await run_in_threadpool(action, request, words)
-        except Conflict as conflict:
-            link = _link_to(request, words[0].partition(":")[0])
-            return toast(request, str(conflict), tone="warning", status=409, link=link)
-
-    return endpoint
-
-
-def _selection_of(letters: list[str]) -> Selection:
+def _deaths_in(form: Form) -> dict[str, int]:
     """Each letter is `ID:DEATH`: the death that the operator saw."""
+    if not 0 < len(letters := form.get("letters", "").split()) <= PAGE_SIZE:
+        raise HTTPException(400, f"Name from 1 to {PAGE_SIZE} messages in the form field 'letters'.")
     deaths = {}
     for letter in letters:
         if not (match := _LETTER.fullmatch(letter)):
             raise HTTPException(400, f"{letter[:80]!r} does not name a dead letter. Write it as ID:DEATH.")
         deaths[match[1]] = int(match[2])
-    return Selection(deaths=deaths)
+    return deaths
 
 
-def _report(
-    request: Request,
-    verb: str,
-    outcome: BulkOutcome,
-    *,
-    link: tuple[str, str] | None = None,
-    undo: tuple[str, dict[str, str]] | None = None,
-) -> Response:
-    if not outcome.moved:
-        text = f"Nothing changed: all {outcome.skipped} had moved on since you selected them."
-        return toast(request, text, tone="warning", status=409)
-    text = f"{verb} {counted(outcome.moved, 'message')}."
-    if outcome.skipped:
-        text += f" Skipped {outcome.skipped} that had moved on since you selected them."
-    return toast(request, text, tone="warning" if outcome.skipped else "success", link=link, undo=undo)
+def _on_many(request: Request, kind: Kind, deaths: dict[str, int]) -> Response:
+    operations = request.state.operations
+    selection = choose(operations, kind, Scope(deaths=deaths))
+    return report(request, control.start(operations, kind, selection, actor=request.state.viewer.name))
 
 
 def _link_to(request: Request, message_id: str) -> tuple[str, str]:
@@ -110,7 +117,9 @@ def _link_to(request: Request, message_id: str) -> tuple[str, str]:
 
 routes = [
     Route("/dead-letters", dead_letters),
-    Route("/dead-letters/retry", _endpoint("letters", retry), methods=["POST"]),
-    Route("/dead-letters/remove", _endpoint("letters", remove), methods=["POST"]),
-    Route("/dead-letters/restore", _endpoint("ids", restore), methods=["POST"]),
+    Route("/dead-letters/groups/{id}", group),
+    posted("/dead-letters/groups/{id}/note", write_note),
+    posted("/dead-letters/retry", retry),
+    posted("/dead-letters/remove", remove),
+    posted("/dead-letters/restore", restore),
 ]

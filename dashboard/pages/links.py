@@ -1,6 +1,5 @@
 """Every URL that a page writes, under the prefix at which the dashboard is served."""
 
-import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -8,6 +7,9 @@ from urllib.parse import quote, urlencode
 from zlib import crc32
 
 from starlette.requests import Request
+
+from ...bus.messages.headers import LimitKey
+from ...collector.search.grammar import term
 
 STATIC = Path(__file__).parent.parent.parent / "static"
 
@@ -28,17 +30,18 @@ class Links:
     def message(self, message_id: str) -> str:
         return f"{self.base}/messages/{quote(message_id, safe='')}"
 
-    def search(self, field: str, value: str) -> str:
-        """The messages whose `field` is `value`."""
-        if not re.fullmatch(r"\w[\w.@/-]*", value):
-            value = '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'
-        return self.to("/messages", q=f"{field}:{value}")
+    def chain(self, chain_id: str, step: int | None = None) -> str:
+        return self.to(f"/chains/{quote(chain_id, safe='')}", step=str(step or ""))
 
-    def stylesheets(self) -> list[str]:
-        return [
-            self.asset(path.name)
-            for path in sorted(STATIC.glob("*.css"), key=lambda each: each.stem != "buslens")
-        ]
+    def group(self, group_id: str, cursor: str | None = None) -> str:
+        return self.to(f"/dead-letters/groups/{quote(group_id, safe='')}", cursor=cursor)
+
+    def key(self, key: LimitKey) -> str:
+        return self.to("/limits", limit=key.limit, key=key.digest)
+
+    def search(self, field: str, value: str, state: str | None = None) -> str:
+        """The messages whose `field` is `value`."""
+        return self.to("/messages", q=term(field, value), state=state)
 
     def asset(self, name: str) -> str:
         return f"{self.base}/static/{name}?v={_fingerprint(name)}"

@@ -7,13 +7,21 @@ from starlette.routing import Route
 
 from ...collector.model import STATES, State
 from ...collector.search import QueryError
-from ...operations.inputs import clean_id
 from ...operations.model import MessageList
+from ...operations.searching import counts_by_state, jump
 from .links import Links
 from .rendering import page
 
 PAGE_SIZE = 50
-USUAL_STATES: tuple[State, ...] = ("delayed", "queued", "running", "retrying", "succeeded", "dead")
+USUAL_STATES: tuple[State, ...] = (
+    "delayed",
+    "queued",
+    "throttled",
+    "running",
+    "retrying",
+    "succeeded",
+    "dead",
+)
 """These always have a tab. Any other state gets one while it has messages."""
 
 
@@ -21,6 +29,12 @@ def messages(request: Request) -> Response:
     query, state, cursor = (request.query_params.get(name, "").strip() for name in ("q", "state", "cursor"))
     if state and state not in STATES:
         raise HTTPException(400, f"{state!r} is not a state. The states are {', '.join(STATES)}.")
+    sources = request.state.operations.sources()
+    if target := jump(sources, query):
+        links = Links.of(request)
+        return RedirectResponse(
+            links.message(target.message_id) if target.message_id else links.to("/messages", q=target.query)
+        )
     # While rows.js holds the list still, it asks for the rows on screen, which may have left this page.
     if held := request.headers.get("Buslens-Held-Rows"):
         search, start = f"id:{held}", None
@@ -31,8 +45,6 @@ def messages(request: Request) -> Response:
         found = request.state.operations.messages(search, start, PAGE_SIZE)
     except QueryError as error:
         found, problem = MessageList(items=[], next=None), str(error)
-    if (pasted := clean_id(query)) in (item.id for item in found.items):
-        return RedirectResponse(Links.of(request).message(pasted))
     return page(
         request,
         "pages/messages.html",
@@ -40,6 +52,7 @@ def messages(request: Request) -> Response:
         missing=found.missing,
         found=found,
         problem=problem,
+        matches=counts_by_state(sources, query) if query and not problem else None,
         query=query,
         state=state,
         cursor=cursor,

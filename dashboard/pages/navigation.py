@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...operations.model import Stats
+from ...operations.stats import Stats
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ ENTRIES = (
     Entry("Overview", "/", "overview"),
     Entry("Messages", "/messages", "messages", count=message_total),
     Entry("Chains", "/chains", "chain"),
-    Entry("Limits", "/limits", "throttled", count=lambda stats: stats.states.get("throttled")),
+    Entry("Limits", "/limits", "throttled", count=lambda stats: stats.throttled),
     Entry("Dead letters", "/dead-letters", "dead", count=lambda stats: stats.dead, urgent=True),
     Entry("Queues", "/queues", "queue"),
     Entry("Workers", "/workers", "worker", count=lambda stats: len(stats.workers)),

@@ -1,4 +1,4 @@
-"""The three kinds of answer: a page, a toast that reports an action, and an error."""
+"""The kinds of answer: a page, a toast that reports an action, a dialog, and an error."""
 
 from http import HTTPStatus
 from pathlib import Path
@@ -9,8 +9,11 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from ...bus.quantities import format_size
+from ...operations.chain_role import on_error_fate
+from ...operations.documents import to_json
 from ...operations.sources import OUT_OF_REACH, without_causes
-from ...operations.wording import counted, short_name
+from ...operations.stats import Stats
+from ...operations.wording import counted, key_name, short_name
 from . import navigation, payload_tree, source_code, wording
 from .links import Links
 
@@ -30,6 +33,10 @@ templates.filters.update(
     duration=wording.duration,
     excerpt=source_code.excerpt,
     iso_time=wording.iso_time,
+    json=lambda view: to_json(view).decode(),
+    key_name=key_name,
+    on_error_fate=on_error_fate,
+    rate=wording.rate,
     module_of=wording.module_of,
     python=source_code.python,
     relative_time=wording.relative_time,
@@ -37,15 +44,22 @@ templates.filters.update(
     short_name=short_name,
     short_path=wording.short_path,
     size=format_size,
+    split_at_ids=wording.split_at_ids,
     tree_of=payload_tree.tree_of,
 )
 
 
 def page(
-    request: Request, template: str, *, status: int = 200, missing: tuple[str, ...] = (), **context: Any
+    request: Request,
+    template: str,
+    *,
+    status: int = 200,
+    missing: tuple[str, ...] = (),
+    stats: Stats | None = None,
+    **context: Any,
 ) -> Response:
     """A page inside the navigation. It reads the store, so call it from a plain `def` endpoint."""
-    stats = request.state.operations.stats()
+    stats = stats or request.state.operations.stats()
     missing += stats.missing
     return _html(
         request,
@@ -74,6 +88,13 @@ def toast(
         link = None
     response = _html(request, "toast.html", status, text=text, tone=tone, link=link, undo=undo)
     response.headers.update({"HX-Retarget": "#toasts", "HX-Reswap": "beforeend"})
+    return response
+
+
+def dialog(request: Request, template: str, **context: Any) -> Response:
+    """A question to ask before an action."""
+    response = _html(request, template, 200, **context)
+    response.headers.update({"HX-Retarget": "#dialogs", "HX-Reswap": "innerHTML"})
     return response
 
 

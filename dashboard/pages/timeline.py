@@ -3,16 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import groupby
 
-from ...collector.model import AttemptTrace, EventTrace, HandlerTrace, Outcome, State
+from ...bus.messages.headers import LimitKey
+from ...collector.model import AttemptTrace, EventTrace, HandlerTrace, LogLine, Outcome, State
 from ...operations.model import Segment, SegmentKind
+from ...operations.wording import key_name
 from .time_scale import Placed, Span, Tick, place, ticks
 
 FIRST_ROWS = 10
 LAST_ROWS = 40
+ATTEMPTS_WITH_LOGS = 5
 
 STATE_OF: dict[SegmentKind | Outcome, State] = {
+    "held": "held",
+    "throttled": "throttled",
+    "cancelled": "discarded",
     "delayed": "delayed",
     "queued": "queued",
     "backing_off": "retrying",
@@ -33,15 +39,25 @@ class Piece(Placed):
         return STATE_OF[self.segment.outcome or self.segment.kind]
 
 
+@dataclass(frozen=True)
+class HandlerRow:
+    handler: HandlerTrace
+    span: Span
+    logs: list[LogLine]
+
+
 @dataclass
 class Row:
     position: int
     pieces: list[Piece]
     attempt: AttemptTrace | None = None
-    handlers: list[tuple[HandlerTrace, Span]] = field(default_factory=list)
+    handlers: list[HandlerRow] = field(default_factory=list)
+    other_logs: list[LogLine] = field(default_factory=list)
+    """Those that no handler of the attempt wrote."""
     opened: bool = False
-    retried_by: str | None = None
-    """The operator who ended this wait."""
+    shows_logs: bool = False
+    note: str | None = None
+    """What this wait was for, or what an operator did to end it."""
     omitted_before: int = 0
     """Attempts left out between this row and the one above."""
 
@@ -76,11 +92,15 @@ def draw(
 ) -> Timeline:
     pieces = [Piece(each.segment, each.span, each.folded) for each in place(segments)]
     rows = list(_rows(pieces, {attempt.number: attempt for attempt in attempts}))
-    actors = {
-        event.attempt: event.detail.get("actor") for event in events if event.kind == "operator_retried"
-    }
-    for before, row in pairwise(rows):
-        row.retried_by = actors.get(before.attempt.number) if before.attempt else None
+    notes = {(event.attempt or 0, kind): note for event in events for kind, note in _notes_of(event)}
+    attempts_before = 0
+    for row in rows:
+        if row.attempt:
+            attempts_before = row.attempt.number
+        else:
+            row.note = notes.get((attempts_before, row.pieces[0].segment.kind))
+    for row in [row for row in rows if row.attempt][-ATTEMPTS_WITH_LOGS:]:
+        row.shows_logs = True
     if latest := next((row for row in reversed(rows) if row.attempt), None):
         latest.opened = True
     if omitted := sum(1 for row in rows[FIRST_ROWS:-LAST_ROWS] if row.attempt):
@@ -90,15 +110,42 @@ def draw(
     return Timeline(rows, list(ticks(pieces)), folds, _totals(segments))
 
 
+def _notes_of(event: EventTrace) -> list[tuple[SegmentKind, str]]:
+    """Captions, each for the wait of its kind that follows the event's attempt."""
+    detail = event.detail
+    match event.kind:
+        case "held":
+            return [("held", f"Until {detail['until']}")]
+        case "throttled":
+            return [("throttled", f"By {key_name(LimitKey(detail['limit'], '', detail['label']))}")]
+        case "operator_retried":
+            return [("dead", f"Retried by {detail['actor']}")]
+        case "operator_uncancelled":
+            return [("cancelled", f"Undone by {detail['actor']}")]
+        case "operator_hastened":
+            note = f"Brought forward by {detail['actor']}"
+            return [("delayed", note), ("backing_off", note)]
+    return []
+
+
+def _row_of(piece: Piece) -> tuple[int | None, SegmentKind | None]:
+    """Waits share a row, but for those that a reader would look for by name."""
+    kind = piece.segment.kind
+    return piece.segment.attempt, kind if kind in ("held", "throttled", "cancelled") else None
+
+
 def _rows(pieces: Sequence[Piece], attempts: dict[int, AttemptTrace]) -> Iterator[Row]:
-    for position, (number, group) in enumerate(groupby(pieces, lambda piece: piece.segment.attempt)):
+    for position, ((number, _), group) in enumerate(groupby(pieces, _row_of)):
         row = Row(position, list(group), attempts.get(number) if number else None)
         if row.attempt:
-            span = row.pieces[0].span
+            span, logs = row.pieces[0].span, defaultdict[str, list[LogLine]](list)
+            for line in row.attempt.logs:
+                logs[line.handler].append(line)
             row.handlers = [
-                (handler, span.part(handler.offset, handler.duration, row.duration))
-                for handler in row.attempt.handlers
+                HandlerRow(each, span.part(each.offset, each.duration, row.duration), logs.pop(each.name, []))
+                for each in row.attempt.handlers
             ]
+            row.other_logs = [line for lines in logs.values() for line in lines]
         yield row
 
 

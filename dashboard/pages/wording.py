@@ -1,5 +1,6 @@
 """Numbers, times and names as people read them. Templates use these as filters."""
 
+import re
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
@@ -17,6 +18,14 @@ def compact_count(count: int) -> str:
             return f"{amount:.3g}{unit}"
         amount /= 1000
     return f"{amount:.3g}B"
+
+
+def rate(per_second: float | None) -> str:
+    """`14/s`, `3.5/min`."""
+    if not per_second:
+        return "" if per_second is None else "0"
+    amount, unit = (per_second, "s") if per_second >= 1 else (per_second * 60, "min")
+    return f"{amount:.2g}/{unit}" if amount < 10 else f"{compact_count(round(amount))}/{unit}"
 
 
 def relative_time(at: float, now: float) -> str:
@@ -43,6 +52,11 @@ def duration(length: float | None) -> str:
 def sentence(phrase: str) -> str:
     """Unlike `capitalize`, it leaves the names inside the phrase alone."""
     return phrase[:1].upper() + phrase[1:]
+
+
+def split_at_ids(text: str) -> list[str]:
+    """Every second part is a message id."""
+    return re.split(r"\b([0-9a-f]{24})\b", text)
 
 
 def module_of(name: str) -> str:

@@ -26,10 +26,10 @@ def test_a_removal_can_be_undone_from_its_toast_and_from_the_message(depot, page
     [dead] = depot.dead_letters()
     visit("/dead-letters")
     page.get_by_role("button", name="Remove", exact=True).click()
-    expect(page.locator("[data-row]")).to_have_count(0)
+    expect(page.locator("#dead-letters [data-row]")).to_have_count(0)
     assert depot.state_of(dead) == "discarded"
     page.get_by_role("button", name="Undo").click()
-    expect(page.locator("[data-row]")).to_have_count(1)
+    expect(page.locator("#dead-letters [data-row]")).to_have_count(1)
 
     visit(f"/messages/{dead}")
     page.get_by_role("button", name="Remove").click()
@@ -54,8 +54,8 @@ def test_a_selection_outlives_updates_and_is_retried_only_once_confirmed(depot, 
 
     page.get_by_role("button", name="Retry selected").click()
     page.get_by_role("dialog").get_by_role("button", name="Retry selected").click()
-    expect(page.locator("#toasts")).to_contain_text("Retrying 2 messages")
-    expect(page.locator("[data-row]")).to_have_count(1)
+    expect(page.locator("#toasts")).to_contain_text("Retried 2 messages")
+    expect(page.locator("#dead-letters [data-row]")).to_have_count(1)
     assert [depot.state_of(each) for each in (first, second, third)] == ["queued", "dead", "queued"]
 
 
@@ -67,7 +67,7 @@ def test_removing_a_whole_page_can_be_undone(depot, page, visit):
     expect(page.get_by_role("heading", name="No dead letters")).to_be_visible()
     page.get_by_role("button", name="Undo").click()
     expect(page.locator("#toasts")).to_contain_text("Restored 3 messages")
-    expect(page.locator("[data-row]")).to_have_count(3)
+    expect(page.locator("#dead-letters [data-row]")).to_have_count(3)
 
 
 def test_retrying_a_death_that_is_no_longer_the_latest_is_explained(depot, page, visit, console):
@@ -79,7 +79,7 @@ def test_retrying_a_death_that_is_no_longer_the_latest_is_explained(depot, page,
     page.get_by_role("button", name="Retry", exact=True).click()
 
     expect(page.locator(".toast.tone-warning")).to_contain_text("again")
-    expect(page.locator("[data-row]")).to_contain_text("died 2 times")
+    expect(page.locator("#dead-letters [data-row]")).to_contain_text("died 2 times")
     expect(page.get_by_label(f"Select {dead}")).not_to_be_checked()
     assert depot.state_of(dead) == "dead"
     assert "409" in console.pop()
@@ -89,7 +89,7 @@ def test_a_double_click_does_not_reach_the_row_that_moves_up(depot, page, visit,
     depot.dead_letters(2)
     visit("/dead-letters")
     page.get_by_role("button", name="Retry", exact=True).first.click()
-    expect(page.locator("[data-row]")).to_have_count(1)
+    expect(page.locator("#dead-letters [data-row]")).to_have_count(1)
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)
     update()

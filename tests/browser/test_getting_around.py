@@ -21,9 +21,9 @@ def test_the_keyboard_moves_selects_opens_and_searches(depot, page, visit):
 
     page.keyboard.press("/")
     page.wait_for_url("**/messages#search")
-    expect(page.get_by_role("searchbox")).to_be_focused()
+    expect(page.get_by_role("combobox")).to_be_focused()
     page.keyboard.type("jkx/?")
-    expect(page.get_by_role("searchbox")).to_have_value("jkx/?")
+    expect(page.get_by_role("combobox")).to_have_value("jkx/?")
 
 
 def test_searches_tabs_and_rows_are_urls_that_back_returns_to(depot, page, visit):
@@ -32,7 +32,7 @@ def test_searches_tabs_and_rows_are_urls_that_back_returns_to(depot, page, visit
     depot.dispatch(order=3, details={"city": "Lisbon"})
     visit("/messages")
     rows = page.locator("[data-row]")
-    page.get_by_role("searchbox").fill("tromsø")
+    page.get_by_role("combobox").fill("tromsø")
     page.keyboard.press("Enter")
     expect(rows).to_have_count(2)
     page.locator("#states").get_by_role("link", name="Dead").click()
@@ -44,16 +44,16 @@ def test_searches_tabs_and_rows_are_urls_that_back_returns_to(depot, page, visit
     expect(rows).to_have_count(1)
     page.go_back()
     expect(rows).to_have_count(2)
-    expect(page.get_by_role("searchbox")).to_have_value("tromsø")
+    expect(page.get_by_role("combobox")).to_have_value("tromsø")
 
 
 def test_a_search_that_cannot_be_read_is_explained_at_the_box(page, visit, console):
     visit("/messages")
-    page.get_by_role("searchbox").fill("duration:>soon")
+    page.get_by_role("combobox").fill("duration:>soon")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("searchbox")).to_have_accessible_description(re.compile("soon"))
-    expect(page.get_by_role("searchbox")).to_be_focused()
-    expect(page.get_by_role("searchbox")).to_have_value("duration:>soon")
+    expect(page.get_by_role("combobox")).to_have_accessible_description(re.compile("soon"))
+    expect(page.get_by_role("combobox")).to_be_focused()
+    expect(page.get_by_role("combobox")).to_have_value("duration:>soon")
     assert "400" in console.pop()
 
 

@@ -13,14 +13,14 @@ def test_a_new_message_and_its_count_appear_unasked(depot, page, visit):
 
 def test_typed_text_and_its_caret_survive(depot, page, visit, update):
     visit("/messages")
-    page.get_by_role("searchbox").press_sequentially("half tped")
+    page.get_by_role("combobox").press_sequentially("half tped")
     for _ in "ped":
         page.keyboard.press("ArrowLeft")
     depot.dispatch()
     update()
     page.keyboard.type("y")
     expect(page.locator("[data-row]")).to_have_count(1)
-    expect(page.get_by_role("searchbox")).to_have_value("half typed")
+    expect(page.get_by_role("combobox")).to_have_value("half typed")
 
 
 def test_panels_scroll_and_selected_text_survive(depot, page, visit, update):

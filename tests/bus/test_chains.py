@@ -14,7 +14,7 @@ from buslens.bus import (
     Retry,
     RetryAfter,
 )
-from buslens.bus.chains.stored import ON_ERROR_SPACE, upcoming
+from buslens.bus.chains.stored import waiting_steps
 from buslens.bus.controls import dead_letters
 from support.buses import Clock, drain, listening, stored
 
@@ -66,7 +66,7 @@ def bus():
 
 
 def leftovers(bus, envelope):
-    return stored(bus) + upcoming(bus.store, envelope.id, 10) + bus.store.records(ON_ERROR_SPACE)
+    return stored(bus) + waiting_steps(bus.store, envelope.id)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_only_the_current_step_is_queued_and_on_its_own_queue(bus):
     assert [row.id for row in stored(bus)] == [first.id]
     drain(bus, queues=("media",))
     assert [row.queue for row in stored(bus)] == ["mail"]
-    assert [step.body for step in upcoming(bus.store, first.id, 10)] == [b'{"name":"c"}']
+    assert [step.body for step in waiting_steps(bus.store, first.id)][:1] == [b'{"name":"c"}']
 
 
 @pytest.mark.parametrize("kind", [Inline, Media, Webhook])

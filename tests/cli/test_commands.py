@@ -76,8 +76,8 @@ def test_json_is_what_the_api_returns(shop):
     }
     with served(Dashboard(shop.bus, shop.collector, auth=lambda request: True)) as client:
         for path, command in pairs.items():
-            # The time of the view and the size of the file move on between two calls.
-            moving = {"at": None, "traces": None}
+            # The time of the view, its rates and the size of the file move on between two calls.
+            moving = {"at": None, "traces": None, "queues": None}
             assert json.loads(run(*command, "--json").stdout) | moving == client.get(path).json() | moving
 
 
@@ -132,7 +132,7 @@ def test_stats_point_out_a_queue_with_no_worker(shop):
     shop.dead(2)
     shop.dispatch(Charge(1))
     shown = run("stats").stdout
-    assert re.search(r"payments +1 +0 +0 +2 .* none", shown)
+    assert re.search(r"payments +1 +0 +0 +0 +2 .* none", shown)
     assert "Traces: 3 messages" in shown
 
 

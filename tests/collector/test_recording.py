@@ -115,7 +115,7 @@ def test_a_dead_letter_tells_its_whole_story(bus, collector):
         *("dispatched", "sent", "received", "failed", "retry_scheduled"),
         *("received", "failed", "dead_lettered", "operator_retried"),
     ]
-    assert trace.events[-1].detail == {"actor": "ops"}
+    assert trace.events[-1].detail["actor"] == "ops"
     assert [(attempt.number, attempt.failures[0].message) for attempt in trace.attempts] == [
         (1, "it broke"),
         (2, "it broke"),
@@ -139,7 +139,7 @@ def test_a_deferral_is_no_failure_and_children_name_their_cause(bus, collector):
     assert [attempt.outcome for attempt in trace.attempts] == ["deferred", "succeeded"]
     assert trace.summary.error_type is None
     assert collector.traces.messages("error:*").items == []
-    children = collector.traces.children(parent.id)
+    children = collector.traces.messages(f"parent:{parent.id}").items[::-1]
     assert [(child.preview, child.flow_id) for child in children] == [
         (f"data={n} fails=false", parent.id) for n in (1, 2)
     ]

@@ -4,9 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from buslens.bus.errors import Conflict
-from buslens.bus.workers import Worker, WorkerOptions
-from buslens.operations import InputError, NotFound, dead_letters
-from buslens.operations.model import BulkOutcome
+from buslens.operations import InputError, NotFound
 
 
 def test_concurrent_retries_run_it_once(shop):
@@ -48,50 +46,6 @@ def test_a_finished_message_conflicts_and_an_unheard_of_one_is_not_found(shop):
         shop.operations.retry("f" * 24, actor="ops")
 
 
-def test_a_selection_covers_the_set_as_it_was(shop):
-    again, removed, untouched = shop.dead(3)
-    selection = shop.operations.select_dead()
-    shop.operations.retry(again, actor="ops")
-    shop.operations.remove(removed, actor="ops")
-    [later] = shop.dead()
-    assert shop.operations.retry_selection(selection, actor="ops") == BulkOutcome(moved=1, skipped=2)
-    states = [shop.state(each) for each in (again, removed, untouched, later)]
-    assert states == ["dead", "discarded", "queued", "dead"]
-
-
-def test_retry_all_tries_each_once_while_they_fail_again(shop, monkeypatch):
-    monkeypatch.setattr(dead_letters, "BATCH", 7)
-    shop.dead(200)
-    worker = Worker(shop.bus, WorkerOptions())
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(worker.run)
-        try:
-            outcome = shop.operations.retry_selection(shop.operations.select_dead(), actor="ops")
-        finally:
-            worker.stop()
-    shop.work()
-    assert outcome == BulkOutcome(moved=200, skipped=0)
-    assert Counter(shop.charged) == dict.fromkeys(range(200), 2)
-
-
-@pytest.mark.parametrize("application", ["shop", "untraced_shop"])
-def test_a_query_selects_every_match_even_without_traces(application, request, monkeypatch):
-    monkeypatch.setattr(dead_letters, "BATCH", 4)
-    shop = request.getfixturevalue(application)
-    wanted = shop.dead(9, note="overdraft")
-    shop.dead(3, note="expired")
-    selection = shop.operations.select_dead("overdraft")
-    assert selection.deaths == dict.fromkeys(wanted, 1)
-    assert shop.operations.remove_selection(selection, actor="ops").moved == 9
-    assert shop.operations.dead_letters().total == 3
-    assert shop.operations.restore_selection(selection, actor="ops").moved == 9
-
-
-def test_a_query_for_another_state_selects_nothing(shop):
-    shop.dead(2)
-    assert len(shop.operations.select_dead("state:succeeded")) == 0
-
-
 def test_paging_lists_each_dead_letter_once(untraced_shop):
     ids = untraced_shop.dead(10)
     first = untraced_shop.operations.dead_letters(limit=5)
@@ -105,10 +59,3 @@ def test_paging_lists_each_dead_letter_once(untraced_shop):
 def test_a_made_up_cursor_is_refused(shop, cursor):
     with pytest.raises(InputError, match="not a cursor"):
         shop.operations.dead_letters(cursor)
-
-
-@pytest.mark.parametrize("query", ['""', "-", "!!!", "\u200b"])
-def test_a_query_with_nothing_to_search_for_does_not_select_everything(shop, query):
-    shop.dead()
-    with pytest.raises(InputError, match="no word or field"):
-        shop.operations.select_dead(query)

@@ -97,8 +97,8 @@ def test_inline_messages_and_their_children(shop):
     parent = shop.operations.message(shop.dispatch(Checkout(1)))
     assert parent.standing.startswith("Succeeded in ")
     assert kinds(parent) == ["running"]
-    [child] = parent.children
-    assert shop.operations.message(child.id).parent.id == parent.summary.id
+    child = parent.flow[1].message
+    assert shop.operations.message(child.id).flow[0].message.id == parent.summary.id
 
     with pytest.raises(LookupError):
         shop.bus.dispatch(Checkout(-1))

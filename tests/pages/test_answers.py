@@ -119,7 +119,7 @@ def test_a_wrong_url_is_explained(client, path, status, explanation):
         ("/dead-letters/retry", {"letters": "abc"}, 400, "ID:DEATH"),
         ("/dead-letters/remove", {"letters": "abc:1"}, 404, "No message has the id"),
         ("/dead-letters/remove", {"letters": "abc:1 def:1"}, 409, "Nothing changed"),
-        ("/dead-letters/restore", {"ids": "abc " * 51}, 400, "from 1 to 50"),
+        ("/dead-letters/restore", {"id": "abc"}, 404, "No message has the id"),
         ("/switches/outage", {"on": "maybe"}, 400, "on=true or on=false"),
         ("/switches/other", {"on": "true"}, 404, "no switch called 'other'"),
     ],
@@ -134,7 +134,7 @@ def test_a_wrong_action_is_explained_in_a_toast(client, turned, path, form, stat
 def test_a_selection_skips_what_has_moved_on(depot, client):
     first, second = depot.dead_letters(2)
     answer = client.post("/dead-letters/retry", data={"letters": [f"{first}:1", f"{second}:7"]})
-    assert "Retrying 1 message. Skipped 1" in text_of(answer)
+    assert "Retried 1 message. Skipped 1" in text_of(answer)
     assert (depot.state_of(first), depot.state_of(second)) == ("queued", "dead")
 
 

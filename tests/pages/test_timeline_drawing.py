@@ -68,7 +68,7 @@ def test_any_timeline_stays_on_its_track(lengths):
 def test_handlers_lie_within_their_attempt():
     handlers = HandlerTrace("first", 0, 1, failed=False), HandlerTrace("overran", 1, 9, failed=True)
     _, row = draw(segments(("queued", 2), ("running", 2)), [attempt(1, *handlers)], []).rows
-    assert [(span.left, span.right) for _, span in row.handlers] == [(50, 75), (75, 100)]
+    assert [(each.span.left, each.span.right) for each in row.handlers] == [(50, 75), (75, 100)]
 
 
 def test_the_middle_of_a_long_story_is_counted_instead_of_drawn():

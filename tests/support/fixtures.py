@@ -15,6 +15,18 @@ def own_folder(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
 
 
+@pytest.fixture(autouse=True)
+def dashboards_closed(monkeypatch):
+    """A mounted dashboard gets no lifespan, so nothing else would end its threads."""
+    from buslens.operations.background import Background
+
+    started, start = set(), Background.start
+    monkeypatch.setattr(Background, "start", lambda self: started.add(self) or start(self))
+    yield
+    for background in started:
+        background.stop()
+
+
 @pytest.fixture
 def project(tmp_path):
     project = Project(tmp_path)

@@ -2,21 +2,25 @@
 
 from typing import cast
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from ..bus.diagnostics.failure import Failure
-from .events import Dispatched, Event, Finished, Received
-from .model import AttemptTrace, EventKind, EventTrace, HandlerTrace, Summary
+from ...bus.diagnostics.failure import Failure
+from ..events import Dispatched, Event, Finished, Received, Released
+from ..model import AttemptTrace, EventKind, EventTrace, HandlerTrace, LogLine, Summary
+from ..story import Logged
 
 _NOT_DETAIL = ("at", "attempt", "producer", "sequence", "revision")
 
 
 def attempts_of(
-    summary: Summary, events: list[Event], failures: dict[int, tuple[Failure, ...]]
+    summary: Summary,
+    events: list[Event],
+    failures: dict[int, tuple[Failure, ...]],
+    logs: dict[int, list[Logged]],
 ) -> list[AttemptTrace]:
     attempts: dict[int, AttemptTrace] = {}
     for event in events:
-        if isinstance(event, Received) or (isinstance(event, Dispatched) and len(events) == 1):
+        if isinstance(event, Received) or (isinstance(event, Dispatched | Released) and event is events[-1]):
             number = max(1, event.attempt)
             attempts[number] = AttemptTrace(
                 number=number,
@@ -37,7 +41,15 @@ def attempts_of(
                 handlers=tuple(HandlerTrace(*timing) for timing in event.handlers),
                 failures=failures.get(event.attempt, ()),
             )
-    return list(attempts.values())
+    return [_with_logs(attempt, logs.get(attempt.number, [])) for attempt in attempts.values()]
+
+
+def _with_logs(attempt: AttemptTrace, logs: list[Logged]) -> AttemptTrace:
+    lines = tuple(
+        LogLine(max(0.0, log.at - attempt.started_at), log.level, log.logger, log.handler, log.text)
+        for log in logs
+    )
+    return replace(attempt, logs=lines, logs_dropped=logs[-1].position + 1 - len(logs) if logs else 0)
 
 
 def events_of(summary: Summary, events: list[Event]) -> list[EventTrace]:

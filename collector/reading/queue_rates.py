@@ -4,7 +4,7 @@ import sqlite3
 
 from msgspec import Struct
 
-from .storage.rollups import FINEST
+from ..storage.rollups import FINEST
 
 WINDOW = 60
 

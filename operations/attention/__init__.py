@@ -1,0 +1,1 @@
+"""What needs a person: one set of rules for the overview, alerts and the doctor."""

@@ -1,0 +1,1 @@
+"""Understanding and mending dead letters: what they have in common, notes, editing and replay."""

@@ -1,0 +1,35 @@
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from fastapi import FastAPI
+
+from support.workshop import LISTS, fill
+
+
+def nested(depot):
+    inner, outer = FastAPI(), FastAPI()
+    inner.mount("/bus", depot.dashboard(), name="bus")
+    outer.mount("/ops", inner, name="ops")
+    return outer
+
+
+@pytest.mark.parametrize(
+    ("scheme", "width", "full"), [("light", 1280, True), ("dark", 390, True), ("dark", 1280, False)]
+)
+def test_under_a_nested_mount_each_page_fits_updates_and_passes_axe(
+    depot, page, visit, update, scheme, width, full
+):
+    app, requested = nested(depot), []
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 800})
+    page.on("request", lambda request: requested.append(request.url))
+    for path in fill(depot) if full else LISTS:
+        visit(f"/ops/bus{path}", app)
+        if not path.endswith("/edit"):
+            update()
+        faults = [(each["id"], each["nodes"][0]["html"]) for each in Axe().run(page).response["violations"]]
+        assert faults == [], path
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+        requested += page.locator("a[href], form[action]").evaluate_all(
+            "(all) => all.map((each) => each.href ?? each.action)"
+        )
+    assert [url for url in requested if "/ops/bus/" not in url] == []
