@@ -7,8 +7,8 @@ def test_a_new_message_and_its_count_appear_unasked(depot, page, visit):
     visit("/messages")
     expect(page.get_by_role("heading", name="No messages yet")).to_be_visible()
     depot.dispatch(order=77)
-    expect(page.locator("[data-row]")).to_contain_text("order=77")
-    expect(page.locator("#navigation-pages a").first.locator(".count")).to_have_text("1")
+    expect(page.locator(":not(#groups-rows) > [data-row]")).to_contain_text("order=77")
+    expect(page.locator("#navigation-pages a").nth(1).locator(".count")).to_have_text("1")
 
 
 def test_typed_text_and_its_caret_survive(depot, page, visit, update):
@@ -19,7 +19,7 @@ def test_typed_text_and_its_caret_survive(depot, page, visit, update):
     depot.dispatch()
     update()
     page.keyboard.type("y")
-    expect(page.locator("[data-row]")).to_have_count(1)
+    expect(page.locator(":not(#groups-rows) > [data-row]")).to_have_count(1)
     expect(page.get_by_role("combobox")).to_have_value("half typed")
 
 
@@ -51,14 +51,14 @@ def test_rows_keep_their_places_under_the_cursor_and_still_change_state(depot, p
     depot.work()
     update()
 
-    expect(page.locator("[data-row]")).to_contain_text(["Succeeded"])
-    assert page.locator("[data-row]").count() == 1
+    expect(page.locator(":not(#groups-rows) > [data-row]")).to_contain_text(["Succeeded"])
+    assert page.locator(":not(#groups-rows) > [data-row]").count() == 1
     expect(page.locator(f"#message-{first} [data-open]")).to_be_focused()
     expect(page.locator("#liveness")).to_have_text("Holding rows")
 
     page.keyboard.press("Escape")
     update()
-    expect(page.locator("[data-row]")).to_have_count(50)
+    expect(page.locator(":not(#groups-rows) > [data-row]")).to_have_count(50)
     expect(page.locator("#liveness")).to_have_text("Live")
 
 
@@ -78,7 +78,7 @@ def test_a_hidden_tab_rests_and_catches_up_when_shown(depot, page, visit):
 
     page.clock.resume()
     page.evaluate("delete document.hidden; document.dispatchEvent(new Event('visibilitychange'))")
-    expect(page.locator("[data-row]")).to_have_count(1)
+    expect(page.locator(":not(#groups-rows) > [data-row]")).to_have_count(1)
 
 
 def test_a_lost_connection_is_a_banner_that_goes_when_it_returns(depot, page, visit, update, console):
@@ -89,7 +89,7 @@ def test_a_lost_connection_is_a_banner_that_goes_when_it_returns(depot, page, vi
     expect(page.get_by_role("alert")).to_contain_text("Connection lost")
     page.get_by_role("button", name="Retry", exact=True).click()
     expect(page.locator("#toasts")).to_contain_text("may not have happened")
-    expect(page.locator("[data-row]")).to_have_count(1)
+    expect(page.locator(":not(#groups-rows) > [data-row]")).to_have_count(1)
 
     depot.serve()
     expect(page.locator("#connection")).to_be_hidden()
@@ -103,7 +103,7 @@ def test_being_signed_out_is_a_banner_and_leaves_the_page(depot, page, visit, up
     page.context.clear_cookies()
     update()
     expect(page.get_by_role("alert")).to_contain_text("signed out")
-    expect(page.locator("[data-row]")).to_have_count(1)
+    expect(page.locator(":not(#groups-rows) > [data-row]")).to_have_count(1)
     page.close()
     assert all("401" in line for line in console)
     console.clear()

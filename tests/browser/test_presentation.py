@@ -74,7 +74,7 @@ def test_axe_finds_nothing_serious(depot, page, visit, scheme):
 
     visit("/dead-letters")
     page.get_by_role("button", name="Remove", exact=True).first.click()
-    expect(page.locator("[data-row]")).to_have_count(1)
+    expect(page.locator("#dead-letters [data-row]")).to_have_count(1)
     page.get_by_label("Select all on this page").check()
     check()
     page.keyboard.press("?")

@@ -17,9 +17,7 @@ class Send:
 
 
 @pytest.fixture(autouse=True)
-def level(caplog, monkeypatch):
-    # A lone surrogate in a test's report would end the test run.
-    monkeypatch.setattr(logger, "propagate", False)
+def level(caplog):
     caplog.set_level(logging.INFO, "shop.mail")
 
 
@@ -38,13 +36,13 @@ def test_records_lie_under_the_attempt_that_wrote_them_without_secrets(bus, coll
     def send(message: Send):
         attempts.append(1)
         logger.debug("Below the level")
-        logger.info("Try %d with %s \ud800", len(attempts), message.api_key)
+        logger.info("Try %d with %s", len(attempts), message.api_key)
         raise OSError
 
     envelope = bus.dispatch(Send())
     logger.info("Outside any handler")
     drain(bus)
-    assert logs(collector, envelope) == [[f"Try {n} with [redacted] \\ud800"] for n in (1, 2)]
+    assert logs(collector, envelope) == [[f"Try {n} with [redacted]"] for n in (1, 2)]
 
 
 def test_a_flood_keeps_its_start_and_its_end(bus, collector):
@@ -93,7 +91,7 @@ def test_the_applications_filters_come_first_and_its_set_up_is_undisturbed(proje
         def send(message: Send):
             logger.info("private")
             logger.info("%d", "a broken format")
-            logger.info("public")
+            logger.info("public \\udc80")
             return "done"
 
         envelope = bus.dispatch(Send())
@@ -101,4 +99,4 @@ def test_the_applications_filters_come_first_and_its_set_up_is_undisturbed(proje
         [attempt] = collector.traces.message(envelope.id).attempts
         print(envelope.result, [line.message for line in attempt.logs])
     """)
-    assert printed == "done ['public']"
+    assert printed == r"done ['public \\udc80']"
