@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class Peer:
     name: str
     trial: str
+    is_buslens: bool = False
+    """Buslens itself on a smaller input, to show how cost grows."""
 
 
 @dataclass(frozen=True)
@@ -19,10 +21,11 @@ class Comparison:
     target: float
     """A ratio to the peer, or without a peer a figure in `unit`."""
     peer: Peer | None = None
+    rounds: int = 3
 
     @property
     def more_is_better(self) -> bool:
-        return self.unit == "/s"
+        return self.unit in ("/s", "% of the limit")
 
     def is_met_by(self, outcome: float) -> bool:
         return outcome >= self.target if self.more_is_better else outcome <= self.target
@@ -30,6 +33,10 @@ class Comparison:
 
 def huey(trial: str, name: str = "Huey") -> Peer:
     return Peer(name, f"huey_peer:{trial}")
+
+
+def smaller(name: str, trial: str) -> Peer:
+    return Peer(name, trial, is_buslens=True)
 
 
 COMPARISONS = {
@@ -59,5 +66,45 @@ COMPARISONS = {
         ),
         Comparison("idle-load", "queueing:idle_load", 10, "% of a core", 2),
         Comparison("trace-size", "recording:trace_size", 30_000, "bytes", 1000),
+        Comparison(
+            "pages",
+            "dashboard:slowest_page",
+            1_000_000,
+            "ms",
+            0.25,
+            Peer("Flower", "flower_peer:task_list"),
+            1,
+        ),
+        Comparison(
+            "dashboard-memory",
+            "dashboard:memory",
+            1_000_000,
+            "MiB",
+            0.2,
+            Peer("Flower", "flower_peer:memory"),
+            1,
+        ),
+        Comparison("cancel", "dashboard:cancel", 200_000, "s", 60, rounds=1),
+        Comparison("limit-rate", "limits:share_of_rate", 1000, "% of the limit", 95),
+        Comparison("limit-other-key", "limits:other_key", 10_000, "ms", 1000),
+        Comparison("limit-forecast", "limits:forecast_error", 500, "% off", 10),
+        Comparison(
+            "limit-store-load",
+            "limits:store_load",
+            100_000,
+            "calls/s",
+            1.1,
+            smaller("1,000 waiting", "limits:store_load_of_few"),
+            1,
+        ),
+        Comparison(
+            "limit-page", "limits:page", 100_000, "ms", 1.25, smaller("100 keys", "limits:page_of_few"), 1
+        ),
+        Comparison(
+            "chain-growth", "growth:chain", 1000, "µs", 1.25, smaller("100 steps", "growth:short_chains")
+        ),
+        Comparison(
+            "flow-growth", "growth:flow", 10_000, "µs", 1.25, smaller("1,000 children", "growth:small_flows")
+        ),
     )
 }

@@ -10,7 +10,7 @@ _WIDTHS = (16, 16, 30, 7, 16, 6)
 
 
 def heading(quick: bool) -> str:
-    runs = "one short run, so only a rough guide" if quick else "median of 3"
+    runs = "one short run, so only a rough guide" if quick else "medians"
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     return "\n".join(
         (

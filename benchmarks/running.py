@@ -27,14 +27,17 @@ def run_trial(python: str, trial: str, count: int, folder: Path) -> float:
         )
     if done.returncode:
         raise click.ClickException(f"The trial {trial} failed.\n{done.stderr.strip()}")
-    return float(done.stdout)
+    *details, figure = done.stdout.splitlines()
+    if details:
+        (folder / f"{trial.partition(':')[2]}.txt").write_text("\n".join(details))
+    return float(figure)
 
 
 def measure(comparison: Comparison, peers: str, folder: Path, quick: bool) -> list[float]:
     """The median for Buslens, and then for the peer if there is one. They take turns, to share any noise."""
     sides = [(sys.executable, comparison.trial)]
     if comparison.peer:
-        sides.append((peers, comparison.peer.trial))
-    count, rounds = (max(comparison.count // 5, 1), 1) if quick else (comparison.count, 3)
+        sides.append((sys.executable if comparison.peer.is_buslens else peers, comparison.peer.trial))
+    count, rounds = (max(comparison.count // 5, 1), 1) if quick else (comparison.count, comparison.rounds)
     figures = [[run_trial(python, trial, count, folder) for python, trial in sides] for _ in range(rounds)]
     return [statistics.median(side) for side in zip(*figures, strict=True)]

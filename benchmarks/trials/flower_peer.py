@@ -1,13 +1,18 @@
 """Flower's event state and search index, in memory, fed without a broker."""
 
+import sys
 import time
 import uuid
 from collections.abc import Iterator
 from typing import Any
 
+from celery import Celery
+from flower.app import Flower
 from flower.events import EventsState
+from flower.options import default_options
+from flower.urls import settings
 
-from .measuring import seconds_for, tenant, title, verify
+from .measuring import printed, resident_size, response_time, running, seconds_for, tenant, title, verify
 
 
 def ingest(count: int) -> float:
@@ -18,6 +23,33 @@ def ingest(count: int) -> float:
     found = state.search_engine.matching_ids(f'"{title(count - 1)}"')
     verify("Search results", list(found), [events[-1]["uuid"]])
     return count / seconds
+
+
+def task_list(count: int) -> float:
+    return _served(count)[0]
+
+
+def memory(count: int) -> float:
+    return _served(count)[1]
+
+
+def _served(count: int) -> tuple[float, float]:
+    """Flower keeps a tenth as many as Buslens does. The request is the one that its Tasks page makes."""
+    with running(("python", "-u", "-m", __name__, str(count // 10))) as server:
+        port = printed(r"port (\d+)", server)[1]
+        query = "draw=1&start=0&length=15&order[0][column]=7&order[0][dir]=desc&columns[7][data]=started"
+        return response_time(f"http://127.0.0.1:{port}/tasks/datatable?{query}"), resident_size(server.pid)
+
+
+def _serve(count: int) -> None:
+    default_options.address, default_options.port, default_options.max_tasks = "127.0.0.1", 0, count
+    flower = Flower(options=default_options, capp=Celery(broker="memory://"), **settings)
+    for number in range(count):
+        for event in _lifecycle(number):
+            flower.events.state.event(event)
+    verify("Tasks kept", len(flower.events.state.tasks), count)
+    print("port", flower.start_http_server())
+    flower.io_loop.start()
 
 
 def _lifecycle(number: int) -> Iterator[dict[str, Any]]:
@@ -51,3 +83,7 @@ def _lifecycle(number: int) -> Iterator[dict[str, Any]]:
             "timestamp": now,
             "local_received": now,
         }
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]))

@@ -4,11 +4,13 @@ import gc
 import json
 import os
 import random
+import re
 import signal
 import statistics
 import subprocess
 import sys
 import time
+import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -70,9 +72,9 @@ def send_rate(send: Send, count: int) -> float:
 
 def drain_rate(command: Command, count: int, settled: Callable[[], bool]) -> float:
     """Messages a second, from the first handler's start until all have run and `settled` holds."""
-    with _worker(command, count) as worker:
-        _wait_for(_REPORT.exists, worker)
-        _wait_for(settled, worker)
+    with running(command, count) as worker:
+        wait_for(_REPORT.exists, worker)
+        wait_for(settled, worker)
         end = time.monotonic()
     return count / (end - _handling_times(count)[0])
 
@@ -86,7 +88,7 @@ def pickup_delay(command: Command, count: int, send: Send, idle: tuple[float, fl
             time.sleep(pauses.uniform(*idle))
             sent_at.append(time.monotonic())
             send(number)
-        _wait_for(_REPORT.exists, worker)
+        wait_for(_REPORT.exists, worker)
     handled_at = _handling_times(count + 1)[1:]
     return 1000 * statistics.median(end - start for start, end in zip(sent_at, handled_at, strict=True))
 
@@ -102,22 +104,45 @@ def idle_load(command: Command, seconds: int, send: Send) -> float:
         )
         # A worker that had died would look thrifty.
         send(1)
-        _wait_for(_REPORT.exists, worker)
+        wait_for(_REPORT.exists, worker)
     _handling_times(2)
     return 100 * used / seconds
+
+
+def response_time(url: str, token: str = "") -> float:
+    """Median milliseconds for a whole answer, after one request that warms the server."""
+    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"})
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def timed() -> float:
+        start = time.perf_counter()
+        with opener.open(request) as answer:
+            verify(f"A body from {url}", len(answer.read()) > 10, True)
+        return 1000 * (time.perf_counter() - start)
+
+    return statistics.median([timed() for _ in range(10)][1:])
+
+
+def resident_size(pid: int) -> float:
+    return float(psutil.Process(pid).memory_info().rss / 2**20)
+
+
+def printed(pattern: str, process: subprocess.Popen[bytes]) -> re.Match[str]:
+    wait_for(lambda: bool(re.search(pattern, _LOG.read_text())), process)
+    return next(re.finditer(pattern, _LOG.read_text()))
 
 
 @contextmanager
 def _started_worker(command: Command, count: int, send: Send) -> Iterator[subprocess.Popen[bytes]]:
     send(0)
-    with _worker(command, count) as worker:
-        _wait_for(_STARTED.exists, worker)
+    with running(command, count) as worker:
+        wait_for(_STARTED.exists, worker)
         yield worker
 
 
 @contextmanager
-def _worker(command: Command, count: int) -> Iterator[subprocess.Popen[bytes]]:
-    with _LOG.open("w") as log:
+def running(command: Command, count: int = 0) -> Iterator[subprocess.Popen[bytes]]:
+    with _LOG.open("a") as log:
         worker = subprocess.Popen(
             [Path(sys.executable).with_name(command[0]), *command[1:]],
             env=os.environ | {"BENCHMARK_MESSAGES": str(count)},
@@ -133,7 +158,7 @@ def _worker(command: Command, count: int) -> Iterator[subprocess.Popen[bytes]]:
         worker.wait()
 
 
-def _wait_for(condition: Callable[[], bool], worker: subprocess.Popen[bytes]) -> None:
+def wait_for(condition: Callable[[], bool], worker: subprocess.Popen[bytes]) -> None:
     deadline = time.monotonic() + _PATIENCE
     while not condition():
         if worker.poll() is not None or time.monotonic() > deadline:

@@ -19,6 +19,18 @@ def importable_benchmarks(monkeypatch):
     [
         *((name, 200) for name in ("ingest", "recording-cost", "drain-recorded", "drain", "trace-size")),
         *((name, 2) for name in ("dispatch", "dispatch-many", "pickup")),
+        *(
+            (name, 100)
+            for name in (
+                "cancel",
+                "limit-rate",
+                "limit-other-key",
+                "limit-page",
+                "chain-growth",
+                "flow-growth",
+            )
+        ),
+        ("pages", 1000),
     ],
 )
 def test_a_trial_passes_its_own_checks(name, count, tmp_path):
