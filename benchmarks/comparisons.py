@@ -95,7 +95,6 @@ COMPARISONS = {
             "calls/s",
             1.1,
             smaller("1,000 waiting", "limits:store_load_of_few"),
-            1,
         ),
         Comparison(
             "limit-page", "limits:page", 100_000, "ms", 1.25, smaller("100 keys", "limits:page_of_few"), 1

@@ -181,6 +181,17 @@ class Brood(Struct, frozen=True):
         return sum(self.states.values())
 
 
+class Sampled(Struct, frozen=True):
+    """What a message is compared with others by."""
+
+    error_type: str | None
+    worker: str | None
+    release: str | None
+    queue: str | None
+    values: list[tuple[str, str]]
+    """Of its payload, each with its path, such as `.order.id`."""
+
+
 class Completion(Struct, frozen=True):
     text: str
     """The whole query, with its last term completed."""

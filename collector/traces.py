@@ -4,25 +4,23 @@ import math
 import sqlite3
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
-from typing import Any
 
 import msgspec
 
 from ..bus.messages.headers import ChainFailure, EncodedStamp
 from ..bus.sqlite_file import SqliteFile
 from .events import Event
-from .model import STATES, Activity, Completion, Health, Page, State, Summary, Trace, TypeActivity
-from .payloads import payload_data
+from .model import Activity, Completion, Health, Page, Sampled, State, Summary, Trace, TypeActivity
+from .payloads import leaves, payload_data
 from .reading.activity import Order, read_activity, read_by_type
 from .reading.history import attempts_of, events_of
 from .reading.summaries import summaries, summaries_by_id
 from .search import QueryError
 from .search.completion import complete
 from .search.find import Search, read_cursor, write_cursor
-from .search.index import Lookup, all_blocks, look_up
 from .search.members import keys_of
 from .search.plan import plan_query
-from .search.terms import facet
+from .search.states import StateCounter
 from .storage.bulk import as_json, select_one, select_rows
 from .storage.counters import read_counter
 from .storage.failures import read_failures
@@ -46,6 +44,7 @@ class Traces:
         self._clock = clock
         self._unstored_drops = unstored_drops
         self._search_timeout = search_timeout
+        self._states = StateCounter()
 
     def reading(self) -> AbstractContextManager[sqlite3.Connection]:
         """A read-only connection, on which every query sees the same moment."""
@@ -92,18 +91,18 @@ class Traces:
         with self._file.read() as connection:
             return summaries_by_id(connection, ids)
 
-    def sample(self, query: str, limit: int) -> list[tuple[Summary, Any]]:
-        """The newest matches, each with its payload."""
-        found = self.messages(query, None, limit).items
+    def sample(self, query: str, limit: int) -> list[Sampled]:
+        """The newest matches that have a payload."""
         sql = """
-            SELECT id, body FROM messages JOIN payloads ON message = key
-            WHERE id IN (SELECT value FROM json_each(?)) AND body IS NOT NULL"""
+            SELECT error_type, worker, release, queue, body FROM messages JOIN payloads ON message = key
+            WHERE id IN (SELECT value FROM json_each(?)) AND body IS NOT NULL ORDER BY key DESC"""
         with self._file.read() as connection:
-            bodies = dict(select_rows(connection, 2, sql, as_json([each.id for each in found])))
-        return [(each, payload_data(bodies[each.id])) for each in found if each.id in bodies]
+            found = self._search(connection, query).newest(read_cursor(None), limit)
+            rows = select_rows(connection, 5, sql, as_json([position[1] for position in found]))
+        return [Sampled(row[0], row[1], row[2], row[3], leaves(payload_data(row[4]))) for row in rows]
 
     def complete(self, query: str) -> list[Completion]:
-        def sample(context: str) -> list[tuple[Summary, Any]]:
+        def sample(context: str) -> list[Sampled]:
             with suppress(QueryError):
                 return self.sample(context, _SAMPLED_FOR_COMPLETION)
             return []
@@ -138,18 +137,9 @@ class Traces:
     def state_counts(self, query: str = "") -> dict[State, int]:
         """For every state."""
         with self._file.read() as connection:
-            members = (
-                self._search(connection, query).members()
-                if query
-                else dict.fromkeys(all_blocks(connection), -1)
+            return self._states.count(
+                connection, self._search(connection, query).members() if query else None
             )
-            found = {
-                state: look_up(connection, Lookup.exactly(facet("state", state)), members) for state in STATES
-            }
-        return {
-            state: sum((bits & members[block]).bit_count() for block, bits in blocks.items())
-            for state, blocks in found.items()
-        }
 
     def health(self) -> Health:
         """Drops that this process could not write down yet are included."""

@@ -38,15 +38,17 @@ def current_summaries(sources: Sources, summaries: list[Summary]) -> list[Summar
 
 
 def with_row(traced: Summary | None, stored: StoredMessage, now: float) -> Summary:
-    row, own = stored.row, stored.summary()
-    summary = traced or own
-    if row.attempts > summary.attempts or (own.error_type and not summary.error_type):
-        summary = replace(own, preview=summary.preview, wait=summary.wait, release=summary.release)
+    row, keys = stored.row, stored.headers.keys
+    summary = traced or stored.summary()
+    if row.attempts > summary.attempts or (stored.headers.history and not summary.error_type):
+        summary = replace(
+            stored.summary(), preview=summary.preview, wait=summary.wait, release=summary.release
+        )
     changes: dict[str, Any] = {
         "queue": row.queue,
         "reason": None,
         "due_at": None,
-        "keys": own.keys or summary.keys,
+        "keys": keys or summary.keys,
     }
     match row.state:
         case "dead":
@@ -61,7 +63,7 @@ def with_row(traced: Summary | None, stored: StoredMessage, now: float) -> Summa
             reason = f"worker {row.owner} went silent while holding it"
             changes |= {"state": "unknown", "reason": reason, "worker": row.owner}
         case "ready" if is_parked(row):
-            names = " and ".join(map(key_name, own.keys))
+            names = " and ".join(map(key_name, keys))
             changes |= {"state": "throttled", "reason": f"waiting under {names}", "due_at": row.due}
         case "ready" if stored.reason:
             changes |= {"state": "retrying", "reason": stored.reason, "due_at": row.due}

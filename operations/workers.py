@@ -15,6 +15,7 @@ from .sources import Sources
 
 Health = Literal["lost", "stopping", "live", "stopped"]
 RUNNING_SHOWN = 4
+ENDED_SHOWN = 20
 _ORDER = ("live", "stopping", "lost", "stopped")
 
 
@@ -44,14 +45,23 @@ def health_of(status: WorkerStatus, now: float) -> Health:
     return "lost" if status.lost or status.stop_reason is None else "stopped"
 
 
-def worker_list(sources: Sources, limit: int = 100) -> WorkerList:
+def worker_list(sources: Sources, limit: int = 1000) -> WorkerList:
     check_page_size(limit)
     now = sources.now()
     known = sources.store(roster.known_workers) or []
     known.sort(
         key=lambda each: (_ORDER.index(health := health_of(each, now)), each.id if health == "live" else "")
     )
-    items = sources.store(lambda store: _views(store, known[:limit], now)) or []
+    items = (
+        sources.store(
+            lambda store: _views(
+                store,
+                known[: min(limit, sum(roster.is_live(each, now) for each in known) + ENDED_SHOWN)],
+                now,
+            )
+        )
+        or []
+    )
     return WorkerList(items=items, total=len(known), at=now, missing=sources.missing)
 
 

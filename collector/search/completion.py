@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from ...bus.diagnostics.redaction import MASK
-from ..model import STATES, Completion, Summary
-from ..payloads import leaves
+from ..model import STATES, Completion, Sampled
 from ..reading.activity import read_labels
 from ..storage.bulk import select_rows
 from .grammar import LONGEST_QUERY, PAYLOAD, term
@@ -45,8 +44,8 @@ _FIXED = {
     "duration": (">100ms", ">1s", ">1m"),
 }
 
-Sample = Callable[[str], list[tuple[Summary, object]]]
-"""The newest matches of a query, each with its payload."""
+Sample = Callable[[str], list[Sampled]]
+"""The newest matches of a query."""
 
 
 def complete(connection: sqlite3.Connection, query: str, sample: Sample) -> list[Completion]:
@@ -88,21 +87,19 @@ def _values(
     if field == "queue":
         return [(queue or INLINE_QUEUE, "") for _, queue in read_labels(connection)]
     if field == "error":
-        names = Counter(summary.error_type or "" for summary, _ in sample(f"{context} error:*"))
+        names = Counter(each.error_type or "" for each in sample(f"{context} error:*"))
         return [name.rpartition(".")[::-2] for name, _ in names.most_common() if name]
     if field.startswith(PAYLOAD):
         path = fold(field.removeprefix("payload"))
-        texts = Counter(text for _, data in sample(context) for at, text in leaves(data) if fold(at) == path)
+        texts = Counter(text for each in sample(context) for at, text in each.values if fold(at) == path)
         return [
             (text, "") for text, _ in texts.most_common() if MASK not in text and len(text) <= _LONGEST_VALUE
         ]
     return [(value, "") for value in _indexed(connection, field, typed) if _is_worth_offering(field, value)]
 
 
-def _payload_fields(sampled: list[tuple[Summary, object]]) -> list[tuple[str, str]]:
-    found = {
-        path: text for _, data in sampled for path, text in leaves(data) if re.fullmatch(r"[\w.]+", path)
-    }
+def _payload_fields(sampled: list[Sampled]) -> list[tuple[str, str]]:
+    found = {path: text for each in sampled for path, text in each.values if re.fullmatch(r"[\w.]+", path)}
     return [(f"payload{path}:", text[:_LONGEST_VALUE]) for path, text in sorted(found.items())]
 
 

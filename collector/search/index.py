@@ -12,7 +12,8 @@ from functools import cache
 import msgspec
 from msgspec import Struct
 
-from ..storage.bulk import as_json, select_one, select_rows
+from ..storage.bulk import as_json, select_one
+from ..storage.counters import advance
 from .members import BLOCK_SIZE, MEMBER, MOST_LISTED, is_listed, to_bits, to_stored, union
 from .terms import Source, facet, of_value
 
@@ -56,10 +57,6 @@ def look_up(connection: sqlite3.Connection, lookup: Lookup, blocks: Iterable[int
     return {block: union(sets) for block, sets in _decode_found(found).items() if sets}
 
 
-def all_blocks(connection: sqlite3.Connection) -> list[int]:
-    return [block for (block,) in select_rows(connection, 1, "SELECT block FROM search_blocks")]
-
-
 class BlockChanges:
     """What is to change in one block: the members to list under each source, and to take from it first."""
 
@@ -91,7 +88,8 @@ def forget(connection: sqlite3.Connection, block: int, keys: Sequence[int]) -> N
     sql = "SELECT json_group_object(term, members) FROM search_terms WHERE block = ? AND term BETWEEN ? AND ?"
     states = _decode_members(select_one(connection, sql, block, EVERY_MESSAGE.first, EVERY_MESSAGE.last))
     _write(connection, block, {term: to_stored(to_bits(members) & ~gone) for term, members in states.items()})
-    connection.execute("UPDATE search_blocks SET stale = 1 WHERE block = ?", (block,))
+    sql = "UPDATE search_blocks SET stale = 1, commit_sequence = ? WHERE block = ?"
+    connection.execute(sql, (advance(connection, "commit_sequence", 1), block))
 
 
 def scrub(connection: sqlite3.Connection, block: int, after: str) -> str | None:

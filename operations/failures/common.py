@@ -1,20 +1,18 @@
 """What a group's failures have in common, against successes of the same type."""
 
 import re
-from typing import Any
 
 from msgspec import Struct
 
 from ...bus.quantities import format_duration
 from ...collector import Traces
-from ...collector.model import Group, Summary
-from ...collector.payloads import leaves
+from ...collector.model import Group, Sampled
 from ...collector.search.grammar import term
 from ...collector.storage.presence import read_releases
 from .contrast import Difference, Sample, chance_of_at_least, differences
 
-FAILURES_SAMPLED = 150
-SUCCESSES_SAMPLED = 300
+FAILURES_SAMPLED = 100
+SUCCESSES_SAMPLED = 200
 _MOST_FIELDS = 100
 _SOON_AFTER_RELEASE = 6 * 3600.0
 _RELEASE_LEVEL = 0.01
@@ -42,21 +40,21 @@ def in_common(traces: Traces, group: Group) -> InCommon:
     of_type = term("type", group.latest.type)
     failures = traces.sample(f"state:dead group:{group.id} {of_type}", FAILURES_SAMPLED)
     successes = traces.sample(f"state:succeeded {of_type} -group:{group.id}", SUCCESSES_SAMPLED)
-    found = differences([_sample(*each) for each in failures], [_sample(*each) for each in successes])
+    found = differences(list(map(_sample, failures)), list(map(_sample, successes)))
     if onset := _onset(traces, group, of_type):
         found = [each for each in found if each.trait.field not in ("release", "worker")]
     return InCommon(traits=[*map(_worded, found), *onset], failures=len(failures), successes=len(successes))
 
 
-def _sample(summary: Summary, payload: Any) -> Sample:
+def _sample(message: Sampled) -> Sample:
     fields = [
         (f"payload{path or '.'}", text)
-        for path, text in leaves(payload)[:_MOST_FIELDS]
+        for path, text in message.values[:_MOST_FIELDS]
         if _SEARCHABLE.fullmatch(path)
     ]
     # A worker's id ends in its process and start, which say only when it ran.
-    host = summary.worker and summary.worker.rsplit("-", 2)[0]
-    places = {"worker": host, "release": summary.release, "queue": summary.queue}
+    host = message.worker and message.worker.rsplit("-", 2)[0]
+    places = {"worker": host, "release": message.release, "queue": message.queue}
     return fields + [(name, value) for name, value in places.items() if value]
 
 
