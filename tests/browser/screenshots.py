@@ -1,5 +1,6 @@
 """Takes the pictures in the docs from the real demo: `make screenshots`."""
 
+import re
 import sys
 import tempfile
 from io import BytesIO
@@ -9,7 +10,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from support import chromium
-from support.demo import FAILING_TYPE, start_demo
+from support.demo import FAILING_TYPE, RELEASE_TYPE, start_demo
 from support.project import Project
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -26,25 +27,46 @@ def take(page, path, scale="css"):
     print(f"{path.name}: {path.stat().st_size // 1024} KiB")
 
 
+def careful_retry(page, outcome):
+    page.locator("#group-actions").get_by_role("button", name="Careful retry").click()
+    page.get_by_role("dialog").get_by_role("button", name="carefully").click()
+    expect(page.locator("#group-operations")).to_contain_text(outcome, timeout=60_000)
+
+
 def photograph(browser, demo, folder):
-    page = browser.new_page(viewport={"width": 1360, "height": 640}, device_scale_factor=2)
+    page = browser.new_page(viewport={"width": 1360, "height": 760}, device_scale_factor=2)
+
+    def visit(path, name, scheme="light"):
+        page.emulate_media(color_scheme=scheme)
+        page.goto(demo.url + path)
+        take(page, folder / f"{name}.png")
+
     page.goto(demo.link)
+    # Long enough for the charts to have a shape.
+    page.wait_for_timeout(150_000)
+    page.get_by_role("switch", name="Bad release").click()
+    finding = page.locator(".finding", has_text=RELEASE_TYPE)
+    expect(finding).to_contain_text(re.compile(r"[4-9]\d dead letters"), timeout=60_000)
+    group = finding.get_by_role("link").get_attribute("href")
+    page.set_viewport_size({"width": 1360, "height": 1000})
+    visit("/", "overview")
+    page.set_viewport_size({"width": 1360, "height": 760})
+    for path, name in (("/dead-letters", "dead-letters"), ("/chains", "chains"), ("/limits", "limits")):
+        visit(path, name)
+    visit("/messages", "messages", "dark")
+    visit(group, "group")
+    careful_retry(page, "the same error came back")
+    page.get_by_role("switch", name="Bad release").click()
+    demo.wait_for_release("1.8.1")
+    careful_retry(page, re.compile(r"\d\d succeeded\."))
+    visit("/activity", "activity")
 
-    page.goto(f"{demo.url}/dead-letters")
-    expect(page.locator("[data-row]").nth(7)).to_be_visible(timeout=180_000)
-    take(page, folder / "dead-letters.png")
-
-    page.emulate_media(color_scheme="dark")
-    page.goto(f"{demo.url}/messages")
-    take(page, folder / "messages.png")
-
-    page.emulate_media(color_scheme="light")
-    page.goto(f"{demo.url}/dead-letters")
-    page.locator("[data-open]", has_text=FAILING_TYPE).nth(1).click()
+    page.goto(f"{demo.url}/dead-letters?q=type:{FAILING_TYPE}")
+    page.locator("[data-open]").nth(1).click()
     page.get_by_role("switch", name="EU speech outage").click()
-    page.get_by_role("button", name="Retry").click()
-    expect(page.locator("#standing")).to_contain_text("Succeeded", timeout=30_000)
-    page.set_viewport_size({"width": 1360, "height": 902})
+    page.get_by_role("button", name="Resume from here").click()
+    expect(page.locator("#chain .step.state-succeeded").last).to_have_text("PublishEpisode", timeout=30_000)
+    page.set_viewport_size({"width": 1360, "height": 1000})
     page.reload()
     take(page, folder / "message.png", scale="device")
 
