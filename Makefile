@@ -1,11 +1,14 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-PACKAGES := bus collector operations dashboard demo cli
+PACKAGES := bus collector operations dashboard demo cli djangoapp
 
-.PHONY: demo test check bench screenshots
+.PHONY: demo example test check bench screenshots
 
 demo: .venv/.runtime
 	"$(BIN)/buslens" demo $(ARGS)
+
+example: .venv/.dev
+	"$(BIN)/python" examples/run.py $(NAME) $(ARGS)
 
 test: .venv/.dev
 	"$(BIN)/pytest" -n 2 $(ARGS)
@@ -19,7 +22,7 @@ check: .venv/.dev
 	cd .venv/types && "$(BIN)/lint-imports" --config ../../pyproject.toml
 
 # The peers live in an environment of their own, so they never become dependencies.
-bench: .venv/.runtime .venv/peers/.installed
+bench: .venv/.dev .venv/peers/.installed
 	"$(BIN)/python" -m benchmarks --peers .venv/peers/bin/python $(ARGS)
 
 screenshots: .venv/.dev

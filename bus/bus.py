@@ -4,15 +4,17 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol, Unpack
 
-from .handling.drivers import ASYNC, SYNC, run_sync
+from .handling.context import Context
+from .handling.drivers import ASYNC, SYNC, Driver, run_sync
 from .handling.instruments import Instrument
 from .handling.middleware import Middleware, checked_middleware
 from .handling.strands import on_behalf_of_creator
 from .integrations import follow
 from .messages.envelope import Envelope
 from .routing.catalog import Catalog
+from .routing.handlers import Handler
 from .routing.names import checked_name
-from .routing.plans import RouteSummary
+from .routing.plans import Plan, RouteSummary
 from .routing.registry import Declaration, Registry
 from .routing.transports import SyncTransport, read_transports
 from .sending.dispatcher import Dispatch, DispatchOptions
@@ -97,16 +99,23 @@ class Bus(Registry):
             RouteSummary(
                 plan.name,
                 plan.queue or plan.transport,
-                tuple(handler.name for handler in plan.handlers),
+                tuple(handler.name for handler in plan.handlers if plan.only or not handler.route),
                 plan.retry if plan.queue or plan.transport else None,
                 plan.timeout,
                 tuple(limit.name for limit in plan.limits),
             )
             for plan in self.catalog.plans()
+            if plan.only or plan.queue or not plan.handlers or not all(each.route for each in plan.handlers)
         ]
 
+    async def forward(self, plan: Plan, handler: Handler, context: Context, driver: Driver) -> None:
+        """Stands in for a handler that has a route of its own."""
+        dispatch = Dispatch(self, driver, context.envelope.headers.origin, after_current=True)
+        await dispatch.copy(plan.for_copy(handler.name), context.envelope)
+
     def close(self) -> None:
-        """Let go of the store's connections. They open again if the bus is used again."""
+        """Let go of the store's connections and of lasting dependencies. Use opens them again."""
+        self.catalog.providers.close()
         self.store.close()
 
     def _accept(self, declaration: Declaration) -> None:

@@ -13,6 +13,7 @@ from .handling.pipeline import as_one
 from .messages.envelope import Envelope
 from .messages.headers import decode_headers
 from .quantities import Duration, seconds
+from .routing.providers import Scope, read_provider
 from .stores import store_at
 from .stores.contract import RowState
 from .workers import Worker, WorkerOptions
@@ -65,6 +66,17 @@ class Harness:
     def dead_letters(self, kind: type = object) -> list[Any]:
         return self._stored("dead", kind)
 
+    def provide(self, kind: Any, factory: Callable[..., Any], *, scope: Scope = "message") -> None:
+        """Replace a dependency's factory until the block ends."""
+        catalog = self._bus.catalog
+        self._undo.callback(catalog.forget_plans)
+        self._swap(
+            catalog.providers,
+            "declared",
+            catalog.providers.declared | {kind: read_provider(kind, factory, scope)},
+        )
+        catalog.forget_plans()
+
     def advance(self, duration: Duration) -> None:
         """Move the bus's clock, and with it delays, backoff and limits."""
         self._ahead += seconds(duration, "The time to advance")
@@ -98,7 +110,8 @@ class Harness:
         setattr(owner, name, value)
 
     def _note_dispatch(self, bus: Bus, event: signals.MessageEvent) -> None:
-        self._dispatched.setdefault(event.envelope.id, event.envelope)
+        if event.envelope.headers.only is None:
+            self._dispatched.setdefault(event.envelope.id, event.envelope)
 
     def _note_death(self, bus: Bus, event: signals.DeadLettered) -> None:
         self._errors.append(event.attempt.error or AssertionError(f"{event.envelope.type}: {event.reason}"))

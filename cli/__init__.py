@@ -28,6 +28,8 @@ COMMANDS = {
     "stats": "stats",
     "limits": "limits",
     "workers": "workers",
+    "alive": "alive",
+    "schedules": "schedules",
     "activity": "activity",
     "routes": "routes",
     "doctor": "doctor",

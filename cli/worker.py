@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from ..bus.errors import ConfigurationError
 from ..bus.workers.options import WorkerOptions
 from ..bus.workers.supervisor import Supervisor
 from .escaping import one_line
@@ -26,11 +27,23 @@ COUNT = click.IntRange(min=1)
 @click.option("--max-messages", type=COUNT, help="Exit once a process has run this many.")
 @click.option("--max-runtime", type=DURATION, help="Exit after this long, such as 1h.")
 @click.option("--max-memory", type=SIZE, help="Exit once a process uses this much, such as 512M.")
+@click.option(
+    "--heartbeat-file",
+    type=click.Path(dir_okay=False, resolve_path=True),
+    help="Keep touching this file, for `buslens alive`.",
+)
 @click.option("--burst", is_flag=True, help="Exit once nothing is due or running.")
 @click.option("--reload", is_flag=True, help="Restart when a Python file in this folder changes.")
 def worker(target: str, queues: tuple[str, ...], processes: int, reload: bool, **options: Any) -> None:
     """Run the messages of these queues, or of every queue that the bus routes to."""
     names = tuple(name for given in queues for name in given.replace(",", " ").split())
+    if path := options["heartbeat_file"]:
+        try:
+            Path(path).touch()
+        except OSError as error:
+            raise ConfigurationError(
+                f"The heartbeat file {path} cannot be written: {error.strerror}."
+            ) from error
     supervisor = Supervisor(
         target,
         WorkerOptions(queues=names, **options),

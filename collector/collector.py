@@ -68,7 +68,7 @@ class Collector:
             self._limits["max_size"] = _size(max_size, "max_size")
         self._buffer_size = _size(buffer_size, "buffer_size")
         self._clock = clock
-        self._buses: list[Bus] = []
+        self.buses: list[Bus] = []
         self._threads: dict[int, _Threads] = {}
         self.location = str(_traces_path(path))
         self._file = SqliteFile(self.location, self._prepare, label="traces")
@@ -78,8 +78,8 @@ class Collector:
 
     def attach(self, bus: "Bus") -> None:
         """Record this bus from now on. Attaching it again changes nothing."""
-        if bus not in self._buses:
-            self._buses.append(bus)
+        if bus not in self.buses:
+            self.buses.append(bus)
             bus.observers.append(self)
             self._recorder.connect(bus)
             signals.worker_started.connect(self._on_worker_started, bus)
@@ -88,6 +88,10 @@ class Collector:
         """Wait until all that this process has recorded is stored. False if that failed or took too long."""
         threads = self._threads.get(os.getpid())
         return threads is None or threads.writer.flush(seconds(timeout, "timeout"))
+
+    def write_later(self, errand: Callable[[sqlite3.Connection], None]) -> None:
+        """Have the writer's thread make this write."""
+        self._writer().errands.append(errand)
 
     def start_duties(self) -> None:
         """Take part in the upkeep of the traces. A process that records does so by itself."""
@@ -104,8 +108,8 @@ class Collector:
         signals.worker_started.disconnect(self._on_worker_started)
         if threads := self._threads.pop(os.getpid(), None):
             threads.stop()
-        while self._buses:
-            self._buses.pop().observers.remove(self)
+        while self.buses:
+            self.buses.pop().observers.remove(self)
         self._file.close()
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
@@ -130,10 +134,10 @@ class Collector:
         return self._threads[pid]
 
     def _now(self) -> float:
-        return (self._clock or next((bus.clock for bus in self._buses), time.time))()
+        return (self._clock or next((bus.clock for bus in self.buses), time.time))()
 
     def _stores(self) -> list[Store]:
-        return list({bus.store.location: bus.store for bus in self._buses}.values())
+        return list({bus.store.location: bus.store for bus in self.buses}.values())
 
     def _unstored_drops(self) -> int:
         threads = self._threads.get(os.getpid())

@@ -51,6 +51,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     """The start of the payload, as `podcast_id=1 tenant=acme`."""
     parent_id: str | None = None
     flow_id: str
+    request_id: str | None = None
     chain_id: str | None = None
     chain_position: int | None = None
     """Counts from 0."""

@@ -4,5 +4,9 @@ from ..operations.attention.alerts import Alerts
 from .app import Dashboard
 from .auth import Viewer
 from .switches import Switch
+from .toolbar.asgi import Toolbar
+from .toolbar.core import Visit
+from .toolbar.wsgi import WSGIToolbar
+from .wsgi import WSGIMount
 
-__all__ = ["Alerts", "Dashboard", "Switch", "Viewer"]
+__all__ = ["Alerts", "Dashboard", "Switch", "Toolbar", "Viewer", "Visit", "WSGIMount", "WSGIToolbar"]

@@ -11,7 +11,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
@@ -28,6 +28,7 @@ from ..operations.stats import stats
 from . import api, metrics, pages
 from .auth import AuthFunction
 from .gate import MAX_BODY_SIZE, Gate
+from .pages.navigation import ENTRIES, Entry
 from .paths import clean_base_path, split_path
 from .switches import Switch
 
@@ -53,6 +54,9 @@ class Dashboard:
     A queue needs attention once its oldest queued message has waited `late_after`.
     """
 
+    own_routes: Sequence[Route | Mount] = ()
+    navigation: Sequence[Entry] = ENTRIES
+
     def __init__(
         self,
         bus: Bus,
@@ -72,7 +76,13 @@ class Dashboard:
         self._late_after = seconds(late_after, "late_after", positive=True)
         static = StaticFiles(directory=Path(__file__).parent.parent / "static")
         self._app = Starlette(
-            routes=[*api.routes, *pages.routes, *metrics.routes, Mount("/static", static, name="static")],
+            routes=[
+                *self.own_routes,
+                *api.routes,
+                *pages.routes,
+                *metrics.routes,
+                Mount("/static", static, name="static"),
+            ],
             exception_handlers=dict.fromkeys((HTTPException, BuslensError, Exception), _error_response),
             max_body_size=MAX_BODY_SIZE,
             lifespan=self._lifespan,
@@ -106,6 +116,7 @@ class Dashboard:
 
     async def _admit(self, request: Request) -> ASGIApp:
         request.state.operations = self.operations
+        request.state.navigation = self.navigation
         request.state.switches = self._switches
         request.state.late_after = self._late_after
         try:

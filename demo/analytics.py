@@ -1,7 +1,8 @@
-"""Plays: small, quick messages, several to a commit."""
+"""Plays: small, quick messages, several to a commit; and charts made from them on a schedule."""
 
 import random
 from dataclasses import dataclass
+from datetime import datetime
 
 from ..bus import Registry
 from . import services
@@ -20,7 +21,20 @@ class RecordPlay:
     seconds: int
 
 
-registry.route(RecordPlay, queue="analytics")
+@dataclass(frozen=True)
+class RankShows:
+    period: str
+    until: datetime
+
+
+registry.route(RecordPlay, RankShows, queue="analytics")
+registry.schedule("trending-shows", lambda at: RankShows("minute", at), cron="* * * * *")
+registry.schedule("weekly-chart", lambda at: RankShows("week", at), cron="0 7 * * mon", tz="Europe/Berlin")
+
+
+@registry.handler
+async def rank_shows(message: RankShows) -> None:
+    await services.add_to_counter()
 
 
 @registry.handler

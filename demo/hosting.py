@@ -5,10 +5,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from ..bus import ConfigurationError
-from ..dashboard import Dashboard, Switch
+from ..dashboard import Switch
 from ..dashboard.serving import serve
 from .app import SCENES
 from .faults import FAULTS
+from .studio import DashboardWithStudio
 from .traffic import Traffic
 from .wiring import bus, collector
 
@@ -24,7 +25,7 @@ def host(port: int | None, token: str, on_ready: Callable[[str], None]) -> None:
     # Failed webhooks belong in the dashboard, not under the link in the terminal.
     logging.getLogger("buslens.messages").addHandler(logging.NullHandler())
     with closing(bus), closing(collector), ExitStack() as stack:
-        dashboard = Dashboard(bus, collector, auth=token, switches=switches)
+        dashboard = DashboardWithStudio(bus, collector, auth=token, switches=switches)
 
         def begin(url: str) -> None:
             stack.enter_context(Traffic(flow for scene in SCENES for flow in scene.flows))

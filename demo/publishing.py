@@ -9,7 +9,7 @@ from ..bus import Chain, ConcurrencyLimit, Context, Registry, Retry, Unrecoverab
 from . import services
 from .notifications import EpisodePublished, PingDirectory
 from .scene import Flow, Scene
-from .shows import SHOWS, Episode, new_episode
+from .shows import SHOWS, Episode, Show, new_episode
 from .transcripts import transcription_of
 from .wiring import bus
 
@@ -129,9 +129,8 @@ async def warn_producer(message: WarnProducer, context: Context) -> None:
 _shows = cycle(SHOWS.values())
 
 
-def announce_episode() -> None:
-    show = next(_shows)
+def announce_episode(show: Show) -> None:
     bus.dispatch(IngestFeed(show.tenant, f"https://feeds.example.com/{show.slug}", new_episode(show)))
 
 
-scene = Scene(registry, flows=(Flow(announce_episode, every=5),))
+scene = Scene(registry, flows=(Flow(lambda: announce_episode(next(_shows)), every=5),))

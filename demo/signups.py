@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ..bus import Registry
 from . import data_folder, services
 from .scene import Flow, Scene
-from .shows import SHOWS
+from .shows import SHOWS, Show
 from .wiring import bus
 
 SCHEMA = """
@@ -76,10 +76,12 @@ def _gift_offered_by(listener_id: int) -> str:
     return f"GIFT-{1000 + listener_id - (listener_id % 3 == 2)}"
 
 
-def receive_sign_up() -> None:
+def receive_sign_up(show: Show) -> None:
     with closing(sqlite3.connect(data_folder() / "listeners.db")) as database:
         database.executescript(SCHEMA)
-        sign_up(database, random.choice(list(SHOWS)))
+        sign_up(database, show.slug)
 
 
-scene = Scene(registry, flows=(Flow(receive_sign_up, every=7, first=0.2),))
+scene = Scene(
+    registry, flows=(Flow(lambda: receive_sign_up(random.choice(list(SHOWS.values()))), every=7, first=0.2),)
+)

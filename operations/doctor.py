@@ -90,7 +90,7 @@ def _stored(bus: Bus) -> Iterator[tuple[str, Headers, bytes]]:
 
 def _fault_in(bus: Bus, headers: Headers, body: bytes) -> str | None:
     try:
-        bus.catalog.plan_named(headers.type).codec.decode(body)
+        bus.catalog.plan_named(headers.type).for_copy(headers.only).codec.decode(body)
     except UnknownType as error:
         return str(error).replace("This worker", "This code")
     except Exception as error:

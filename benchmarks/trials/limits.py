@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from buslens.bus import Bus, RateLimit, Retry
+from buslens.bus.controls.waiting import cancel_rows
+from buslens.bus.limits.board import agenda_space
 from buslens.bus.limits.inspection import find_key, place_in_line
 from buslens.bus.workers.roster import live_workers
 
@@ -92,12 +94,18 @@ def forecast_error(count: int) -> float:
     return 100 * abs(((place and place.expected_at) or 0) - real) / (real - asked_at)
 
 
-def store_load(count: int) -> float:
-    """The workers' calls of the store a second, once the backlog is parked."""
+def store_load(count: int, kept: int | None = None) -> float:
+    """The workers' calls of the store a second, once the backlog is parked.
+
+    Parking a backlog spreads the starts over the window for good, and spread starts wake workers more often
+    than bunched ones. So the smaller backlog has the same past, and is then cut down to `kept`.
+    """
     _CALLS.touch()
     _send(Call(number) for number in range(count))
     with _workers() as workers:
         wait_for(_all_sorted, workers)
+        while kept and (extra := bus.store.rows(state="ready", limit=kept + 5000, bodies=True)[kept:]):
+            cancel_rows(bus, extra, actor="benchmark")
         before, started = _CALLS.stat().st_size, len(_starts())
         time.sleep(_WATCHED_FOR)
         calls, state = _CALLS.stat().st_size - before, find_key(bus.store, "api", "noisy")
@@ -108,14 +116,20 @@ def store_load(count: int) -> float:
 
 
 def store_load_of_few(count: int) -> float:
-    return store_load(1000)
+    return store_load(count, kept=1000)
 
 
 def page(count: int) -> float:
     """Each key has had one start, and has one message waiting."""
     _send(Daily(number, f"tenant{number // 2}") for number in range(2 * count))
     with _workers() as workers:
-        wait_for(lambda: [each.total for each in bus.store.counts()] == [count] and _all_sorted(), workers)
+        wait_for(
+            lambda: (
+                not bus.store.records(agenda_space("default"), rank_by=time.time(), limit=1) and _all_sorted()
+            ),
+            workers,
+        )
+        wait_for(lambda: [each.total for each in bus.store.counts()] == [count], workers)
     with served() as (url, token, _):
         return max(
             response_time(url + path, token)

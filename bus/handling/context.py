@@ -1,5 +1,6 @@
 """What a running handler can ask about its message, and do to its chain."""
 
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -15,14 +16,17 @@ if TYPE_CHECKING:
 class Context:
     """Given to a handler parameter that is annotated with this class."""
 
-    __slots__ = ("attempt", "bus", "edits", "envelope", "handler", "held", "in_worker", "succeeded")
+    __slots__ = ("attempt", "bus", "edits", "envelope", "handler", "held", "in_worker", "names", "succeeded")
 
-    def __init__(self, bus: "Bus", envelope: Envelope, attempt: int, handler: str, in_worker: bool) -> None:
+    def __init__(
+        self, bus: "Bus", envelope: Envelope, attempt: int, names: Sequence[str], in_worker: bool
+    ) -> None:
         self.bus = bus
         self.envelope = envelope
         self.attempt = attempt
         """Counts from 1, through retries of every kind."""
-        self.handler = handler
+        self.handler = names[0]
+        self.names = names
         self.in_worker = in_worker
         self.held: list[Parcel] = []
         self.edits: ChainEdits | None = None
@@ -43,3 +47,8 @@ class Context:
 
 
 current_context: ContextVar[Context | None] = ContextVar("buslens_context", default=None)
+
+
+def names_of(succeeded: Iterable[Context]) -> list[str]:
+    """With their aliases, since a worker of the last release may make the next attempt."""
+    return [name for context in succeeded for name in context.names]

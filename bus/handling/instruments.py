@@ -14,12 +14,17 @@ from ..messages.envelope import Envelope
 logger = logging.getLogger("buslens.instruments")
 
 
+StepKind = Literal["attempt", "middleware", "delivery", "handler", "thread"]
+
+
 class Step(Struct, frozen=True):
-    kind: Literal["attempt", "handler"]
+    kind: StepKind
+    """`delivery` is what the last middleware calls. `thread` is a sync handler, moved off an event loop."""
     name: str
-    """The message's type, or the handler's name."""
+    """The message's type, or the middleware's or handler's name."""
     envelope: Envelope
     attempt: int
+    """0 on a middleware's step and on a delivery."""
 
 
 class Instrument:

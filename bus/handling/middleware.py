@@ -6,6 +6,8 @@ from functools import partial
 
 from ..errors import ConfigurationError
 from ..messages.envelope import Envelope
+from ..messages.naming import stable_name
+from .instruments import Instrument, Step, StepKind, wrapped
 
 Next = Callable[[Envelope], Awaitable[Envelope]]
 Middleware = Callable[[Envelope, Next], Awaitable[Envelope | None]]
@@ -27,10 +29,22 @@ def checked_middleware(layers: Iterable[Middleware]) -> tuple[Middleware, ...]:
     return checked
 
 
-def through(layers: Sequence[Middleware], innermost: Next) -> Next:
+def through(layers: Sequence[Middleware], innermost: Next, instruments: Sequence[Instrument] = ()) -> Next:
+    if layers and instruments:
+        innermost = partial(_watched, instruments, "delivery", "", innermost)
     for layer in reversed(layers):
         innermost = partial(_enter, layer, innermost)
+        if instruments:
+            name = stable_name(layer if hasattr(layer, "__qualname__") else type(layer))
+            innermost = partial(_watched, instruments, "middleware", name, innermost)
     return innermost
+
+
+async def _watched(
+    instruments: Sequence[Instrument], kind: StepKind, name: str, inner: Next, envelope: Envelope
+) -> Envelope:
+    with wrapped(instruments if isinstance(envelope, Envelope) else (), Step(kind, name, envelope, 0)):
+        return await inner(envelope)
 
 
 async def _enter(layer: Middleware, inner: Next, envelope: Envelope) -> Envelope:

@@ -17,6 +17,7 @@ from ..routing.handlers import Handler
 from ..routing.plans import Plan
 from ..sending.parcels import HANDLER_FAILED, Parcel, discard
 from .attempt import Attempt, HandlerRun
+from .calling import call_provided
 from .context import Context, current_context
 from .drivers import Driver
 from .instruments import Step, wrapped
@@ -84,7 +85,11 @@ class Execution:
         self._start = perf_counter()
         error = None
         try:
-            handle = through(bus.middleware, self._call_handlers) if bus.middleware else self._call_handlers
+            handle = (
+                through(bus.middleware, self._call_handlers, bus.instruments)
+                if bus.middleware
+                else self._call_handlers
+            )
             if bus.instruments:
                 with wrapped(bus.instruments, Step("attempt", self._plan.name, self.envelope, self._number)):
                     await handle(self.envelope)
@@ -145,7 +150,7 @@ class Execution:
             signals.handler_starting.emit(
                 bus, signals.HandlerStarting(envelope, bus.clock(), handler.name, number)
             )
-        context = Context(bus, envelope, number, handler.name, self._prepare_steps is not None)
+        context = Context(bus, envelope, number, handler.names, self._prepare_steps is not None)
         self.contexts.append(context)
         outer = current_context.set(context)
         start = perf_counter()
@@ -173,7 +178,14 @@ class Execution:
         return run, error
 
     async def _invoke(self, handler: Handler, context: Context) -> Any:
-        result = handler.call(context) if handler.is_async else await self._driver.call(handler.call, context)
+        if handler.route and self._plan.only is None:
+            return await self._bus.forward(self._plan, handler, context, self._driver)
+        if handler.needs or self._bus.instruments:
+            result = await call_provided(handler, context, self._driver)
+        else:
+            result = (
+                handler.call(context) if handler.is_async else await self._driver.call(handler.call, context)
+            )
         # By the result, not the signature: a plain decorator hides that a function is async.
         if type(result) is CoroutineType:
             result = await self._driver.finish(result)

@@ -78,6 +78,12 @@ class UniqueKey(Struct, frozen=True, array_like=True):
     whole_ttl: bool
 
 
+class WebRequest(Struct, frozen=True, array_like=True):
+    id: str
+    profiled: str | None = None
+    """The handler of which the developer has asked for a profile."""
+
+
 class Headers(Struct, frozen=True, omit_defaults=True):
     type: str
     dispatched_at: float = 0.0
@@ -93,6 +99,10 @@ class Headers(Struct, frozen=True, omit_defaults=True):
     chain: ChainLink | None = None
     failure: ChainFailure | None = None
     """Set on a chain's `on_error` message."""
+    request: WebRequest | None = None
+    """The request behind it, when a toolbar saw one. What it dispatches inherits this."""
+    only: str | None = None
+    """The one handler that this copy of a message is for."""
     riding: bool = False
     """An inline message that follows a queued one. It rides that queue, so that a crash cannot lose it."""
     keys: tuple[LimitKey, ...] = ()

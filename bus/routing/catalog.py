@@ -7,9 +7,11 @@ from ..errors import ConfigurationError, UnknownType
 from ..handling.retry import Retry
 from ..limits.definitions import Limit
 from ..messages.naming import stable_name
+from ..schedules.definitions import Schedule
 from .declarations import MessageType, Route
 from .handlers import Handler
 from .plans import Plan
+from .providers import Provider, Providers
 from .registry import Declaration
 from .transports import SyncTransport
 
@@ -24,6 +26,8 @@ class Catalog:
         self._routes: dict[type, Route] = {}
         self.handlers: list[Handler] = []
         self.limits: dict[str, Limit] = {}
+        self.providers = Providers()
+        self.schedules: dict[str, Schedule] = {}
         self.has_timeouts = False
         self._by_class: dict[type, Plan] = {}
         self._by_name: dict[str, Plan] = {}
@@ -36,6 +40,13 @@ class Catalog:
                 self._add_route(declaration)
             case MessageType():
                 self._add_type(declaration)
+            case Provider():
+                self.providers.add(declaration)
+            case Schedule() if self.schedules.setdefault(declaration.name, declaration) is not declaration:
+                raise ConfigurationError(f"Two schedules are named {declaration.name}.")
+        self.forget_plans()
+
+    def forget_plans(self) -> None:
         self._by_class, self._by_name = {}, {}
 
     def plan_of(self, message: object) -> Plan:
@@ -59,11 +70,18 @@ class Catalog:
         return plan
 
     def plans(self) -> list[Plan]:
-        return sorted(map(self.plan_for, self._known_classes()), key=lambda plan: plan.name)
+        """Of every known class, and of the copies that go to handlers with routes of their own."""
+        plans = sorted(map(self.plan_for, self._known_classes()), key=lambda plan: plan.name)
+        return [
+            each
+            for plan in plans
+            for each in (plan, *(copy for copy in plan.copies if copy.handlers[0].route))
+        ]
 
     def queues(self) -> list[str]:
         """Every queue on which a message can wait. A sync transport's dead letters are retried on its own."""
-        named = {self._queue_of(route) for route in self._routes.values() if route.transport is None}
+        routes = [*self._routes.values(), *(handler.route for handler in self.handlers if handler.route)]
+        named = {self._queue_of(route) for route in routes if route.transport is None}
         named |= {name for name, transport in self._transports.items() if transport.failure_transport}
         return sorted(queue for queue in {*named, self._default_queue} if queue)
 
@@ -74,6 +92,8 @@ class Catalog:
                     f"Two handlers are named {name}. Retries tell handlers apart by name: "
                     "register it once, or give one a name with @bus.handler(name=...)."
                 )
+        if handler.route:
+            self._note_limits(handler.route)
         self.handlers.append(handler)
 
     def _add_route(self, route: Route) -> None:
@@ -90,16 +110,19 @@ class Catalog:
             raise ConfigurationError(
                 f"{route.limits[0].name} needs a queue to wait on, and the sync transport has none."
             )
+        self._note_limits(route)
+        if self._routes.setdefault(route.kind, route) != route:
+            raise ConfigurationError(
+                f"{route.kind.__qualname__} already has a route. Give all its options in one bus.route."
+            )
+
+    def _note_limits(self, route: Route) -> None:
         for limit in route.limits:
             known = self.limits.setdefault(limit.name, limit)
             if (known.kind, known.fixed_terms()) != (limit.kind, limit.fixed_terms()):
                 raise ConfigurationError(
                     f"Two different limits are named {limit.name}. To share one, give both routes the same."
                 )
-        if self._routes.setdefault(route.kind, route) != route:
-            raise ConfigurationError(
-                f"{route.kind.__qualname__} already has a route. Give all its options in one bus.route."
-            )
         self.has_timeouts |= route.timeout is not None
 
     def _add_type(self, declared: MessageType) -> None:
@@ -123,6 +146,24 @@ class Catalog:
                 )
         handlers = tuple(handler for handler in self.handlers if issubclass(kind, handler.accepts))
         route = next((self._routes[base] for base in kind.__mro__ if base in self._routes), None)
+        for handler in handlers:
+            self.providers.check(handler.needs, f"the handler {handler.name}")
+        # A handler that has lost its route in a deploy still takes the copies that were sent to it.
+        copies = tuple(
+            replace(
+                self._routed(declared, (each,), each.route or route),
+                is_async=self._is_async(each),
+                only=each.name,
+            )
+            for each in handlers
+        )
+        is_async = any(self._is_async(each) for each in handlers if not each.route)
+        return replace(self._routed(declared, handlers, route), is_async=is_async, copies=copies)
+
+    def _is_async(self, handler: Handler) -> bool:
+        return handler.is_async or self.providers.any_async(handler.needs)
+
+    def _routed(self, declared: MessageType, handlers: tuple[Handler, ...], route: Route | None) -> Plan:
         name = _names_of(declared)[0]
         if route is None:
             return Plan(declared, name, handlers, self._default_queue, Retry())
@@ -138,7 +179,7 @@ class Catalog:
         return route.queue or self._default_queue or DEFAULT_QUEUE
 
     def _find(self, name: str) -> Plan:
-        plans = self.plans()
+        plans = [plan for plan in self.plans() if plan.only is None]
         found = [plan for plan in plans if name in _names_of(plan.declared)]
         # One module may be imported as `tasks` by a script, and as `shop.tasks` by a worker.
         found = found or [

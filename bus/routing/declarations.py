@@ -6,8 +6,9 @@ from typing import Any
 
 from ..errors import ConfigurationError
 from ..handling.retry import Retry
-from ..limits.definitions import Limit
+from ..limits.definitions import Limit, checked_limits
 from ..messages.codec import Codec, Upgrade
+from ..quantities import Duration, seconds
 from .names import checked_aliases, checked_name
 
 
@@ -41,6 +42,26 @@ def read_message_type(
     if declared.upgrade and declared.codec:
         raise ConfigurationError("upgrade= works on JSON; with codec=, upgrade in the codec's decode.")
     return declared
+
+
+def read_route(
+    kind: object,
+    queue: str | None = None,
+    transport: str | None = None,
+    retry: Retry | None = None,
+    timeout: Duration | None = None,
+    limits: Iterable[Limit] = (),
+) -> Route:
+    if not isinstance(retry, Retry | None):
+        raise ConfigurationError(f"retry= takes a policy such as Retry(max_retries=5), not {retry!r}.")
+    if queue is not None and transport is not None:
+        raise ConfigurationError("A route takes queue= or transport=, not both.")
+    if queue is not None:
+        checked_name(queue, "A queue's name")
+    longest = None if timeout is None else seconds(timeout, "timeout", positive=True)
+    return Route(
+        checked_class(kind, "route"), queue, transport, retry or Retry(), longest, checked_limits(limits)
+    )
 
 
 def checked_class(kind: object, call: str) -> type:

@@ -1,16 +1,17 @@
 """A handler, as read from a function's signature."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any
 
 from ..errors import ConfigurationError
 from ..handling.context import Context
 from ..messages.naming import stable_name
+from .declarations import Route, read_route
 from .names import checked_aliases, checked_name
+from .parameters import Need, innermost, members_of, read_needs, resolve
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +22,11 @@ class Handler:
     accepts: tuple[type, ...]
     is_async: bool
     after_commit: bool
-    call: Callable[[Context], Any]
+    call: Callable[..., Any]
+    """Takes the context, and its dependencies by name."""
+    needs: Mapping[str, Need]
+    route: Route | None
+    """With one of its own, it gets its own copy of each message."""
 
 
 def read_handler(
@@ -29,13 +34,14 @@ def read_handler(
     name: str | None = None,
     aliases: Iterable[str] = (),
     after_commit: bool = False,
+    **route: Any,
 ) -> Handler:
     if isinstance(function, type) or not callable(function):
         raise ConfigurationError(
             f"A handler is a function, a bound method or a callable instance, not {function!r}. "
             "Write @bus.handler above `def handle(message: YourMessage)`."
         )
-    target = _innermost(function)
+    target = innermost(function)
     name = _name_of(function) if name is None else checked_name(name, "A handler's name")
     if inspect.isgeneratorfunction(target) or inspect.isasyncgenfunction(target):
         raise ConfigurationError(
@@ -52,14 +58,15 @@ def read_handler(
             else f"Write `{first.name}: YourMessage`."
         )
         raise ConfigurationError(f"The handler {name} does not say which messages it takes. {cure}")
-    accepts = _classes_in(_resolve(first, target, name), name)
-    wants_context = [each.name for each in others if _wants_context(each, target, name)]
+    accepts = _classes_in(resolve(first, target, f"the handler {name}"), name)
+    needs = read_needs(others, target, f"the handler {name}")
+    wants_context = [each for each, need in needs.items() if need.kind is Context]
 
     def call(context: Context) -> Any:
         return function(context.envelope.message)
 
-    def call_with_context(context: Context) -> Any:
-        return function(context.envelope.message, **dict.fromkeys(wants_context, context))
+    def call_with_more(context: Context, **provided: Any) -> Any:
+        return function(context.envelope.message, **dict.fromkeys(wants_context, context), **provided)
 
     is_async = inspect.iscoroutinefunction(function) or (
         inspect.iscoroutinefunction(target) and not hasattr(function, "__wrapped__")
@@ -70,15 +77,10 @@ def read_handler(
         accepts,
         is_async,
         after_commit,
-        call_with_context if wants_context else call,
+        call_with_more if needs else call,
+        {each: need for each, need in needs.items() if each not in wants_context},
+        read_route(object, **route) if route else None,
     )
-
-
-def _innermost(function: Any) -> Any:
-    while isinstance(function, partial):
-        function = function.func
-    function = inspect.unwrap(function)
-    return function if inspect.isroutine(function) else function.__call__
 
 
 def _name_of(function: Any) -> str:
@@ -90,21 +92,8 @@ def _name_of(function: Any) -> str:
     return stable_name(function if hasattr(function, "__qualname__") else type(function))
 
 
-def _resolve(parameter: inspect.Parameter, target: Any, handler: str) -> Any:
-    # One parameter at a time: other annotations may name things imported only for type checking.
-    holder = SimpleNamespace(__annotations__={parameter.name: parameter.annotation})
-    try:
-        return get_type_hints(holder, target.__globals__)[parameter.name]
-    except NameError as error:
-        raise ConfigurationError(
-            f"The annotation of `{parameter.name}` in the handler {handler} cannot be resolved: {error}. "
-            "Define or import that class at the top level of the module, above the handler."
-        ) from error
-
-
 def _classes_in(annotation: Any, handler: str) -> tuple[type, ...]:
-    members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
-    classes = tuple(object if member is Any else member for member in members if member is not type(None))
+    classes = tuple(object if member is Any else member for member in members_of(annotation))
     try:
         for kind in classes:
             issubclass(object, kind)
@@ -115,18 +104,3 @@ def _classes_in(annotation: Any, handler: str) -> tuple[type, ...]:
     if Context in classes:
         raise ConfigurationError(f"The handler {handler} must take the message first, and its Context after.")
     return classes
-
-
-def _wants_context(parameter: inspect.Parameter, target: Any, handler: str) -> bool:
-    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-        return False
-    if "Context" in str(parameter.annotation) and parameter.kind is not parameter.POSITIONAL_ONLY:
-        annotation = _resolve(parameter, target, handler)
-        if Context in (annotation, *get_args(annotation)):
-            return True
-    if parameter.default is parameter.empty:
-        raise ConfigurationError(
-            f"Nothing can fill the parameter `{parameter.name}` of the handler {handler}. "
-            "Annotate it with Context, or give it a default."
-        )
-    return False

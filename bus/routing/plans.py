@@ -6,6 +6,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from ..diagnostics.marks import marked_paths
+from ..errors import UnknownType
 from ..handling.retry import Retry
 from ..limits.definitions import Limit
 from ..messages.codec import Codec, JsonCodec
@@ -26,6 +27,21 @@ class Plan:
     sync: SyncTransport | None = None
     transport: str | None = None
     limits: tuple[Limit, ...] = ()
+    is_async: bool = False
+    only: str | None = None
+    """The handler whose own copy of the message this plan is for."""
+    copies: tuple["Plan", ...] = ()
+
+    def for_copy(self, handler: str | None) -> "Plan":
+        if handler is None:
+            return self
+        for plan in self.copies:
+            if handler in plan.handlers[0].names:
+                return plan
+        raise UnknownType(
+            f"This worker has no handler {handler} for {self.name}. Import its module; if it was renamed or "
+            f"moved, add @bus.handler(aliases=[{handler!r}])."
+        )
 
     @cached_property
     def after_commit(self) -> bool:
@@ -46,10 +62,6 @@ class Plan:
     @cached_property
     def secrets(self) -> tuple[str, ...]:
         return marked_paths(self.declared.kind)
-
-    @cached_property
-    def is_async(self) -> bool:
-        return any(handler.is_async for handler in self.handlers)
 
     @property
     def may_be_stored(self) -> bool:

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict, TypeVar, Unpack, overload
+from zoneinfo import ZoneInfo
 
 from ..errors import ConfigurationError
 from ..handling.retry import Retry
 from ..limits.definitions import Limit, checked_limits
 from ..messages.codec import Codec, Upgrade
-from ..quantities import Duration, seconds
-from .declarations import MessageType, Route, checked_class, read_message_type
+from ..quantities import Duration
+from ..schedules.definitions import Schedule, read_schedule
+from .declarations import MessageType, Route, read_message_type, read_route
 from .handlers import Handler, read_handler
-from .names import checked_name
+from .providers import Provider, Scope, read_provider
 
-Declaration = MessageType | Route | Handler
+Declaration = MessageType | Route | Handler | Provider | Schedule
 ClassT = TypeVar("ClassT", bound=type)
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -30,6 +32,10 @@ class HandlerOptions(TypedDict, total=False):
     name: str
     aliases: Iterable[str]
     after_commit: bool
+    queue: str
+    retry: Retry
+    timeout: Duration
+    limits: Iterable[Limit]
 
 
 class Registry:
@@ -80,18 +86,25 @@ class Registry:
         """Send messages of these classes, and of their subclasses, to a queue or a transport."""
         if not kinds:
             raise ConfigurationError("route needs a message class, as in bus.route(SendMail, queue='mail').")
-        if not isinstance(retry, Retry | None):
-            raise ConfigurationError(f"retry= takes a policy such as Retry(max_retries=5), not {retry!r}.")
-        if queue is not None and transport is not None:
-            raise ConfigurationError("A route takes queue= or transport=, not both.")
-        if queue is not None:
-            checked_name(queue, "A queue's name")
-        longest = None if timeout is None else seconds(timeout, "timeout", positive=True)
         checked = checked_limits(limits)
         for kind in kinds:
-            self._declare(
-                Route(checked_class(kind, "route"), queue, transport, retry or Retry(), longest, checked)
-            )
+            self._declare(read_route(kind, queue, transport, retry, timeout, checked))
+
+    def provide(self, kind: Any, factory: Callable[..., Any], *, scope: Scope = "message") -> None:
+        """Fill handlers' parameters of this type. A generator factory cleans up after its `yield`."""
+        self._declare(read_provider(kind, factory, scope))
+
+    def schedule(
+        self,
+        name: str,
+        make_message: Callable[..., Any],
+        *,
+        cron: str,
+        tz: str | ZoneInfo = "UTC",
+        catch_up: bool = True,
+    ) -> None:
+        """Have workers dispatch a message at each occurrence. `make_message` may take its time."""
+        self._declare(read_schedule(name, make_message, cron, tz, catch_up))
 
     def _decorate(
         self, target: Any, read: Callable[..., Declaration], options: Mapping[str, Any], known: type

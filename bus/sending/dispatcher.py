@@ -110,6 +110,14 @@ class Dispatch:
         envelope = self.packer.envelope(plan, message, plan.queue, cause).with_headers(**facts)
         return await self._place(plan, envelope, rest, NOW, None, None)
 
+    async def copy(self, plan: Plan, original: Envelope) -> None:
+        """Dispatch the copy of a message that is for one handler, under that handler's own route."""
+        envelope = self.packer.envelope(plan, original.message, plan.queue, original)
+        envelope = envelope.with_headers(
+            only=plan.only, stamps=original.headers.stamps + envelope.headers.stamps
+        )
+        await self._place(plan, envelope, None, NOW, self._waits_for, None)
+
     async def release(
         self, parcels: Sequence[Parcel], store: Callable[[list[Outgoing]], Awaitable[None]] | None = None
     ) -> None:

@@ -10,6 +10,7 @@ from .. import signals
 from ..chains.chain import Remainder, link_of
 from ..errors import StoreError
 from ..handling.attempt import Attempt
+from ..handling.context import names_of
 from ..handling.pipeline import Execution, as_one
 from ..handling.reporting import log_outcome
 from ..handling.settle import Unfinished, after_failure
@@ -75,9 +76,7 @@ async def _on_sync_transport(dispatch: "Dispatch", local: Local) -> Ending:
             return _ended(dispatch, envelope, attempt)
 
         errors |= {failure.handler: error for failure, error in execution.faults}
-        case = Unfinished(
-            row, envelope, attempt, local.plan.retry, [each.handler for each in execution.succeeded]
-        )
+        case = Unfinished(row, envelope, attempt, local.plan.retry, names_of(execution.succeeded))
         settlement = after_failure(case, execution.faults, bus.clock(), can_wait=False)
         (_, failed), (_, outcome) = settlement.events
         row = cast(Update, settlement.changes[0]).row

@@ -1,7 +1,12 @@
-"""The line of the application that called `dispatch`."""
+"""Where a dispatch comes from: the application's line, and the web request."""
 
 import sys
+from contextvars import ContextVar
 from types import CodeType
+
+from ..messages.headers import WebRequest
+
+current_request: ContextVar[WebRequest | None] = ContextVar("buslens_request", default=None)
 
 _MAX_KEPT = 4096
 _known: dict[tuple[CodeType, int], str] = {}

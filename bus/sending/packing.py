@@ -18,6 +18,7 @@ from ..messages.headers import Headers
 from ..messages.ids import new_id
 from ..routing.plans import Plan
 from ..stores.contract import Put
+from .origin import current_request
 
 if TYPE_CHECKING:
     from ..bus import Bus
@@ -40,6 +41,8 @@ class Packer:
             cause = context.envelope
         parent, flow = (cause.id, cause.flow_id) if cause else (None, None)
         headers = Headers(plan.name, bus.clock(), self._origin, parent, flow, plan.secrets)
+        if request := cause.headers.request if cause else current_request.get():
+            headers = replace(headers, request=request)
         envelope = Envelope(new_id(), message, headers, queue or plan.transport, None, True, queue is None)
         if self._stamps:
             envelope = envelope.with_stamps(*self._stamps)
@@ -64,7 +67,7 @@ class Packer:
                 await then(encoded)
             return encoded
 
-        await through(self._bus.middleware, innermost)(opened)
+        await through(self._bus.middleware, innermost, self._bus.instruments)(opened)
         return encoded
 
     async def steps(self, messages: Iterable[Any]) -> list[StoredStep]:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from ..bus import Bus
 
 TABLE = "buslens_outbox"
+_COLUMNS = "id TEXT PRIMARY KEY, store TEXT NOT NULL, message TEXT NOT NULL"
+CREATE_TABLE = f"CREATE TABLE IF NOT EXISTS {TABLE} ({_COLUMNS})"
 FILES_SPACE = "outbox-files"
 RECEIPTS_SPACE = "receipts"
 RECEIPTS_KEPT_FOR = 86400.0
@@ -62,8 +64,7 @@ class Outbox:
         if not await self._exists():
             if self._dialect == "postgresql":
                 await self._execute("SELECT pg_advisory_xact_lock(hashtext(?))", [TABLE])
-            columns = "id TEXT PRIMARY KEY, store TEXT NOT NULL, message TEXT NOT NULL"
-            await self._execute(f"CREATE TABLE IF NOT EXISTS {TABLE} ({columns})", [])
+            await self._execute(CREATE_TABLE, [])
         for start in range(0, len(parcels), BATCH):
             batch = parcels[start : start + BATCH]
             values = [value for parcel in batch for value in (parcel.envelope.id, store_tag, _encode(parcel))]

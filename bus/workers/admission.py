@@ -1,6 +1,7 @@
 """Letting parked messages start: every limit is checked, then all are charged, in the commit of the lease."""
 
 import math
+import random
 from time import monotonic
 
 from msgspec import Struct
@@ -23,6 +24,7 @@ RECHECKS = 20
 UNIQUE_RECHECK = 1.0
 # How long after its lease ran out a holder keeps its slot, if nobody takes the message back.
 ABANDONED_AFTER = 60.0
+_SPREAD = 24
 _SHORTEST_PERMIT = 0.004
 _LONGEST_PERMIT = 5.0
 
@@ -44,10 +46,16 @@ class Admission:
         self._leaser = leaser
         self._namer = namer
         self._shortest_permit = _SHORTEST_PERMIT
+        self._spread_until = 0.0
+        self._random = random.Random()
         self._rechecked: dict[str, tuple[float, str] | None] = {}
 
     def next_look(self, queue: str) -> Record | None:
-        return next(iter(self._bus.store.records(agenda_space(queue), limit=1)), None)
+        """The first entry. After a lost race, any of the first due ones, so that workers stop colliding."""
+        store = self._bus.store
+        first = store.records(agenda_space(queue), limit=_SPREAD if monotonic() < self._spread_until else 1)
+        due = [entry for entry in first if entry.rank <= store.now()] if len(first) > 1 else ()
+        return self._random.choice(due) if due else next(iter(first), None)
 
     def note_permit(self, *, lapsed: bool) -> None:
         """On a slow disk or a busy host permits must last longer, or none would ever be used."""
@@ -99,7 +107,10 @@ class Admission:
         self._relist(
             board, lane, key, rows, left, obstacle, has_others=len(lanes) > 1, full_page=len(rows) > free
         )
-        return admitted if board.commit(durable=bool(admitted.jobs)) else Admitted([])
+        if board.commit(durable=bool(admitted.jobs)):
+            return admitted
+        self._spread_until = monotonic() + 1
+        return Admitted([])
 
     def _belongs(self, job: Job, lane: Lane, pauses: Pauses) -> bool:
         """A row whose limits have changed or fail, or whose type is paused, goes back to be sorted again."""

@@ -72,7 +72,9 @@ class Job:
         self.thread: int | None = None
         self.plan: Plan | None
         try:
-            self.plan = bus.catalog.plan_named(self.envelope.headers.type)
+            self.plan = bus.catalog.plan_named(self.envelope.headers.type).for_copy(
+                self.envelope.headers.only
+            )
         except UnknownType:
             self.plan = None
         self.is_async = self.plan is not None and self.plan.is_async
@@ -127,7 +129,7 @@ class Job:
         name = self.envelope.headers.type
         if name == UNREADABLE_TYPE:
             raise DecodingError("The stored headers are damaged, so the message's type is not known.")
-        plan = self.plan or bus.catalog.plan_named(name)
+        plan = self.plan or bus.catalog.plan_named(name).for_copy(self.envelope.headers.only)
         try:
             self.envelope = replace(self.envelope, message=plan.codec.decode(self.envelope.body or b""))
         except BaseException as error:

@@ -8,6 +8,7 @@ from .. import journal, signals
 from ..bus import Bus
 from ..chains import stored as chains
 from ..errors import WorkerStopped
+from ..handling.context import names_of
 from ..handling.reporting import log_outcome
 from ..handling.settle import Settlement, Unfinished, after_failure, after_shutdown
 from ..limits.release import Release, release
@@ -77,7 +78,7 @@ class Ledger:
         now = store.now()
         succeeded = job.execution.succeeded if job.execution else []
         envelope, added = chains.keep_added_steps(store, job.envelope, succeeded)
-        case = Unfinished(job.row, envelope, job.attempt, job.retry, [each.handler for each in succeeded])
+        case = Unfinished(job.row, envelope, job.attempt, job.retry, names_of(succeeded))
         stopped = isinstance(job.attempt.error, WorkerStopped)
         own = after_shutdown(case, now) if stopped else after_failure(case, job.faults, now)
         return (

@@ -22,6 +22,8 @@ class WorkerOptions(Struct, frozen=True, kw_only=True):
     max_runtime: float | None = None
     max_memory: int | None = None
     """Resident bytes."""
+    heartbeat_file: str | None = None
+    """Touched every second or so, for a liveness probe."""
 
     def __post_init__(self) -> None:
         if isinstance(self.queues, str):

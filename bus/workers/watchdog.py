@@ -15,6 +15,7 @@ from ..diagnostics.capture import capture, frames_of
 from ..diagnostics.failure import Failure
 from ..diagnostics.redaction import Redactor
 from ..errors import BuslensError, HandlerTimeout, WorkerStopped
+from ..handling.context import names_of
 from ..messages.headers import FailedAttempt, encode_headers
 from ..quantities import format_duration
 from ..stores.contract import moved
@@ -69,7 +70,7 @@ class Watchdog:
         headers = job.envelope.headers
         # Earlier handlers' work stands, unless a middleware may yet undo it or messages were to follow it.
         contexts = job.execution.succeeded if job.execution and not bus.middleware else []
-        handled = (*headers.handled, *(each.handler for each in contexts if not each.held and not each.edits))
+        handled = (*headers.handled, *names_of(each for each in contexts if not each.held and not each.edits))
         update = moved(
             row,
             state="leased",

@@ -7,7 +7,9 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from difflib import get_close_matches
+from pathlib import Path
 from time import monotonic
 
 import psutil
@@ -22,6 +24,7 @@ from ..limits.inspection import describe
 from ..messages.ids import new_id
 from ..quantities import format_duration, format_size
 from ..release import current_release
+from ..schedules.scheduler import Scheduler
 from ..stores.contract import MAIN_LANE, Renew
 from ..transactions.sweep import OutboxSweeper
 from . import roster
@@ -75,6 +78,8 @@ class Worker:
         self._recovery = Recovery(bus, self.id, self.queues, options.lease)
         self._watchdog = Watchdog(bus, self.id, self._runners, options.lease)
         self._sweeper = OutboxSweeper(bus)
+        self._scheduler = Scheduler(bus)
+        self._touched_at = -math.inf
         heartbeat = min(roster.HEARTBEAT_EVERY, options.lease / 3)
         self._chores = {self._beat: heartbeat, self._sweep: 1.0, self._tidy: 60.0}
         self._chores_due = dict.fromkeys(self._chores, 0.0)
@@ -89,8 +94,10 @@ class Worker:
         signals.worker_started.emit(self._bus, self._status())
         pause = 0.0
         self._sweeper.start()
+        self._scheduler.start(once=self._options.burst)
         try:
             while True:
+                self._show_life()
                 try:
                     if not self._turn():
                         break
@@ -103,8 +110,11 @@ class Worker:
                     self._wake.wait(pause)
             self._bus.store.commit([[roster.report(self._status(self.stop_reason))]], durable=False)
         finally:
+            self._scheduler.stop()
             self._sweeper.stop()
             self._runners.close()
+            if not self.left_running:
+                self._bus.catalog.providers.close()
             signals.worker_stopped.emit(self._bus, self._status(self.stop_reason or "failed"))
 
     def stop(self, reason: str = "was asked to stop") -> None:
@@ -114,6 +124,13 @@ class Worker:
             self._stop_by = monotonic() + self._options.grace
         self._runners.accepting = False
         self._wake.set()
+
+    def _show_life(self) -> None:
+        """Also while the store is away, since a restart would not bring it back."""
+        if (path := self._options.heartbeat_file) and monotonic() > self._touched_at + 1:
+            self._touched_at = monotonic()
+            with suppress(OSError):
+                Path(path).touch()
 
     def _turn(self) -> bool:
         runners = self._runners

@@ -44,8 +44,8 @@ def stories_of(notes: Iterable[Note]) -> list[Story]:
         # Damaged headers have no time of their own.
         dispatched_at = headers.dispatched_at or note.events[0].at
         facts = Facts(headers.type, note.queue, dispatched_at, headers.parent_id, headers.flow_id)
-        if headers.chain or headers.keys:
-            facts = _with_chain_and_keys(facts, headers)
+        if headers.chain or headers.keys or headers.request:
+            facts = _with_rarer_facts(facts, headers)
         if (story := stories.get(note.id)) is None:
             story = stories[note.id] = Story(note.id, facts, [], None, headers.origin)
         elif facts != story.facts:
@@ -69,7 +69,9 @@ def stories_of(notes: Iterable[Note]) -> list[Story]:
     return list(stories.values())
 
 
-def _with_chain_and_keys(facts: Facts, headers: Headers) -> Facts:
+def _with_rarer_facts(facts: Facts, headers: Headers) -> Facts:
+    if headers.request:
+        facts = replace(facts, request_id=headers.request.id)
     if link := headers.chain:
         facts = replace(
             facts,

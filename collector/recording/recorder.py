@@ -9,6 +9,7 @@ from ...bus.handling.attempt import Attempt
 from .. import events
 from .logs import LogCapture
 from .notes import Note, body_of
+from .profiling import HandlerProfiler
 from .writer import Writer
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class Recorder:
         """`writer` gives the writer of the current process."""
         self._writer = writer
         self._logs = LogCapture(lambda note: writer().add(note))
+        self._profiler = HandlerProfiler(lambda errand: writer().errands.append(errand))
         self._receivers: dict[signals.EventSignal[Any], Callable[..., None]] = {
             signals.dispatched: self._dispatched,
             signals.inline_finished: self._inline_finished,
@@ -60,6 +62,8 @@ class Recorder:
         envelope = event.envelope
         # A routed message is noted when it is sent, with the body that was encoded for the store.
         if envelope.handling:
+            if envelope.headers.request:
+                self._profiler.install_if_asked(bus, envelope)
             writer = self._writer()
             noted = events.Dispatched(event.at, 0, writer.producer, writer.sequence())
             writer.add(
@@ -114,6 +118,8 @@ class Recorder:
 
     def _received(self, bus: "Bus", event: signals.Received) -> None:
         writer, envelope = self._writer(), event.envelope
+        if envelope.headers.request:
+            self._profiler.install_if_asked(bus, envelope)
         noted = events.Received(
             event.at,
             event.attempt,

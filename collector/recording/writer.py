@@ -25,6 +25,7 @@ _LINGER = 0.05
 _PAUSE_AFTER_FAILURE = 0.5
 _VOUCH_EVERY = SILENCE / 4
 _MOST_VOUCHED = 50_000
+_MOST_ERRANDS = 1000
 _FAULTS_OF_DATA = (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError)
 
 
@@ -40,6 +41,8 @@ class Writer:
         self.producer = os.urandom(4).hex()
         self.sequence = count(1).__next__
         self.release = current_release()
+        self.errands: deque[Callable[[sqlite3.Connection], None]] = deque(maxlen=_MOST_ERRANDS)
+        """Writes that are no part of a message's story. Each is tried once, after the next batch."""
         self.unheard_workers: set[str] = set()
         """Those that have beaten since their last mark in the traces."""
         self._buffer = Buffer(buffer_size)
@@ -129,6 +132,10 @@ class Writer:
         if vouching:
             self._vouched_at = self._clock()
         self._buffer.remove(notes, time.thread_time() - began)
+        if self.errands:
+            with self._file.write(durable=False) as connection:
+                for _ in range(len(self.errands)):
+                    self.errands.popleft()(connection)
 
     def _store_apart(self, notes: list[Note], vouching: bool) -> None:
         """Halve a batch that cannot be stored, until only the note at fault is lost."""

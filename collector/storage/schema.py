@@ -88,6 +88,21 @@ _TABLES = (
         text TEXT NOT NULL,
         PRIMARY KEY (message, attempt, position)
     )""",
+    """CREATE TABLE requests (
+        id TEXT PRIMARY KEY, -- in order of time
+        at REAL NOT NULL,
+        address TEXT NOT NULL, -- a digest of its path and query
+        redirects_to TEXT, -- likewise
+        document TEXT NOT NULL -- JSON
+    )""",
+    "CREATE INDEX messages_by_request ON messages (request_id) WHERE request_id IS NOT NULL",
+    """CREATE TABLE profiles (
+        request_id TEXT NOT NULL,
+        message_id TEXT NOT NULL,
+        handler TEXT NOT NULL,
+        report TEXT NOT NULL,
+        PRIMARY KEY (request_id, message_id)
+    )""",
     "CREATE TABLE releases (name TEXT PRIMARY KEY, first_seen REAL NOT NULL) WITHOUT ROWID",
     "CREATE TABLE workers (id TEXT PRIMARY KEY, heard_at REAL NOT NULL) WITHOUT ROWID",
     """CREATE TABLE rollups (

@@ -27,6 +27,7 @@ ENTRIES = (
     Entry("Chains", "/chains", "chain"),
     Entry("Limits", "/limits", "throttled", count=lambda stats: stats.throttled),
     Entry("Dead letters", "/dead-letters", "dead", count=lambda stats: stats.dead, urgent=True),
+    Entry("Schedules", "/schedules", "schedule"),
     Entry("Queues", "/queues", "queue"),
     Entry("Workers", "/workers", "worker", count=lambda stats: len(stats.workers)),
     Entry("Activity", "/activity", "activity"),

@@ -14,7 +14,7 @@ from ...operations.documents import to_json
 from ...operations.sources import OUT_OF_REACH, without_causes
 from ...operations.stats import Stats
 from ...operations.wording import counted, key_name, short_name
-from . import navigation, payload_tree, source_code, wording
+from . import payload_tree, source_code, wording
 from .links import Links
 
 Tone = Literal["success", "warning", "danger"]
@@ -68,7 +68,7 @@ def page(
         stats=stats,
         now=stats.at,
         missing=list(without_causes(missing) if request.state.viewer.read_only else dict.fromkeys(missing)),
-        navigation=navigation.ENTRIES,
+        navigation=request.state.navigation,
         switches=request.state.switches,
         **context,
     )

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from ...bus.messages.headers import LimitKey
 from ...bus.quantities import format_duration
+from ...bus.schedules.state import read_schedules
 from ...bus.workers.roster import known_workers
 from ...collector.model import Group
 from ...collector.reading.groups import read_extents, read_group
@@ -216,6 +217,22 @@ def _chains(evidence: _Evidence) -> Verdicts:
         )
 
 
+def _schedules(evidence: _Evidence) -> Verdicts:
+    for state, _ in (evidence.sources.store(read_schedules) or {}).values():
+        if state.is_overdue(evidence.stats.at) or state.error:
+            yield Finding(
+                id=f"schedule:{state.name}",
+                severity="fault",
+                text=f"The schedule {state.name} "
+                + ("cannot make its message" if state.error else f"was due {evidence.ago(state.next_at)}"),
+                detail=state.error or "",
+                cure="It is tried again."
+                if state.error
+                else "No live worker declares it. Start one, or forget the schedule.",
+                links=(Link("Schedules", "/schedules"),),
+            )
+
+
 def _drops(evidence: _Evidence) -> Verdicts:
     health = evidence.stats.traces
     if health and health.last_drop_at and health.last_drop_at > evidence.stats.at - _NEW_FOR:
@@ -246,6 +263,7 @@ _RULES: tuple[Callable[[_Evidence], Verdicts], ...] = (
     _pauses,
     _workers,
     _chains,
+    _schedules,
     _drops,
     _alerts,
 )

@@ -23,6 +23,7 @@ def importable_benchmarks(monkeypatch):
             (name, 100)
             for name in (
                 "cancel",
+                "toolbar",
                 "limit-rate",
                 "limit-other-key",
                 "limit-page",

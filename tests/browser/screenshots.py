@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from support import chromium
 from support.demo import FAILING_TYPE, RELEASE_TYPE, start_demo
+from support.examples import start_example
 from support.project import Project
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -18,7 +19,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 
 def take(page, path, scale="css"):
     page.mouse.move(0, 0)
-    shown = page.locator("body").inner_text()
+    shown = "".join(frame.locator("body").inner_text() for frame in page.frames)
     for folder in (CHECKOUT, Path(tempfile.gettempdir()), Path(sys.prefix)):
         assert f"{folder}/" not in shown, f"{path.name} would show {folder}"
     picture = Image.open(BytesIO(page.screenshot(scale=scale, animations="disabled")))
@@ -51,7 +52,12 @@ def photograph(browser, demo, folder):
     page.set_viewport_size({"width": 1360, "height": 1000})
     visit("/", "overview")
     page.set_viewport_size({"width": 1360, "height": 760})
-    for path, name in (("/dead-letters", "dead-letters"), ("/chains", "chains"), ("/limits", "limits")):
+    for path, name in (
+        ("/dead-letters", "dead-letters"),
+        ("/chains", "chains"),
+        ("/limits", "limits"),
+        ("/schedules", "schedules"),
+    ):
         visit(path, name)
     visit("/messages", "messages", "dark")
     visit(group, "group")
@@ -71,6 +77,18 @@ def photograph(browser, demo, folder):
     take(page, folder / "message.png", scale="device")
 
 
+def photograph_toolbar(browser, url, folder):
+    page = browser.new_page(viewport={"width": 1160, "height": 860})
+    page.goto(url)
+    page.get_by_role("textbox").fill("anvil")
+    page.get_by_role("button").click()
+    bar = page.locator("buslens-toolbar a")
+    expect(bar).to_contain_text("1 succeeded", timeout=30_000)
+    bar.click()
+    expect(page.frame_locator("buslens-toolbar iframe").locator(".entry-error")).to_be_visible()
+    take(page, folder / "toolbar.png")
+
+
 def main(folder):
     if not chromium.PROGRAM:
         sys.exit(chromium.ABSENT)
@@ -78,6 +96,8 @@ def main(folder):
     with tempfile.TemporaryDirectory() as temporary, chromium.chromium() as browser:
         project = Project(Path(temporary))
         try:
+            photograph_toolbar(browser, start_example(project, "fastapi"), folder)
+            project.stop_all()
             photograph(browser, start_demo(project), folder)
         finally:
             project.stop_all()

@@ -10,7 +10,17 @@ from buslens.operations.pausing import Target, set_paused
 from support.depot import ShipOrder
 
 MARKUP = "<img src=x onerror=alert(1)>"
-LISTS = ["/", "/messages", "/chains", "/limits", "/dead-letters", "/queues", "/workers", "/activity"]
+LISTS = [
+    "/",
+    "/messages",
+    "/chains",
+    "/limits",
+    "/dead-letters",
+    "/schedules",
+    "/queues",
+    "/workers",
+    "/activity",
+]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,228 @@
+"""What the ASGI and WSGI toolbars share: who is served, one request's record, and the change to its page."""
+
+import ipaddress
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from hashlib import blake2b
+from html import escape
+from urllib.parse import quote, unquote, urljoin, urlsplit
+
+from starlette.requests import cookie_parser
+
+from ...bus import ConfigurationError
+from ...bus.diagnostics.logs import log_failure
+from ...bus.diagnostics.redaction import Redactor
+from ...bus.diagnostics.snapshot import describe
+from ...bus.messages.headers import WebRequest
+from ...bus.messages.ids import new_id
+from ...bus.sending.origin import current_request
+from ...collector import Collector
+from ...collector.storage.requests import RequestRecord, store_request
+from ..pages.links import Links
+from .pages import PROFILE_COOKIE, ToolbarDashboard
+from .policy import leave_of
+from .watching import WATCHER, Watch, current_watch
+
+PATH = "/_buslens"
+EDITOR = "vscode://file{path}:{line}"
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
+_FILE_HEADERS = {"content-encoding", "content-disposition", "content-range", "accept-ranges", "last-modified"}
+_LONGEST_TARGET = 500
+
+Headers = list[tuple[str, str]]
+
+logger = logging.getLogger("buslens.toolbar")
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A request, as the toolbar's `allow` function sees it."""
+
+    method: str
+    path: str
+    """Within the application."""
+    query: str
+    client: str
+    headers: Mapping[str, str]
+    """By lower-case name."""
+    root: str = ""
+
+
+def is_direct_loopback(visit: Visit) -> bool:
+    """The Host header counts too, since another site can point its own name at 127.0.0.1."""
+    try:
+        host = urlsplit(f"//{visit.headers.get('host', '')}").hostname or ""
+    except ValueError:
+        return False
+    named_locally = host == "localhost" or host.endswith(".localhost") or _is_loopback(host)
+    return (
+        named_locally
+        and _is_loopback(visit.client)
+        and not any(name in visit.headers for name in _PROXY_HEADERS)
+    )
+
+
+def is_enabled(enabled: bool) -> bool:
+    if not isinstance(enabled, bool):
+        raise ConfigurationError(
+            f"enabled must be True or False, not {enabled!r}: any text, even 'false', would switch it on."
+        )
+    return enabled
+
+
+class Core:
+    def __init__(self, collector: Collector, allow: Callable[[Visit], bool] | None, editor: str) -> None:
+        if not isinstance(collector, Collector) or not collector.buses:
+            raise ConfigurationError(
+                "The toolbar takes a Collector that is attached to a bus: collector.attach(bus)."
+            )
+        self.collector = collector
+        self._allow = allow or is_direct_loopback
+        self._editor = editor
+
+    @cached_property
+    def dashboard(self) -> ToolbarDashboard:
+        return ToolbarDashboard(self.collector, self._editor)
+
+    def allows(self, visit: Visit) -> bool:
+        try:
+            return self._allow(visit) is True
+        except Exception as error:
+            log_failure(logger, logging.ERROR, "The toolbar's allow function failed", error)
+            return False
+
+    def owns(self, visit: Visit) -> bool:
+        return f"{visit.path}/".startswith(f"{PATH}/")
+
+
+class Exchange:
+    """One request and its response."""
+
+    def __init__(self, collector: Collector, visit: Visit) -> None:
+        self._collector, self._visit = collector, visit
+        self._target = quote(visit.root + visit.path, errors="replace") + (
+            f"?{visit.query}" if visit.query else ""
+        )
+        self._base = quote(visit.root, errors="replace") + PATH
+        self._began = time.perf_counter()
+        self._redirects_to: str | None = None
+        target = Redactor().text(self._target, _LONGEST_TARGET)
+        self.record = RequestRecord(
+            id=new_id(), at=time.time(), method=visit.method, target=target, kind=_kind(visit.headers)
+        )
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Around the application's call. A request that raises is recorded too."""
+        for bus in self._collector.buses:
+            WATCHER.follow(bus)
+        headers = self._visit.headers
+        profiled = headers.get("x-buslens-profile") or cookie_parser(headers.get("cookie", "")).get(
+            PROFILE_COOKIE
+        )
+        request, watch = (
+            current_request.set(WebRequest(self.record.id, profiled or None)),
+            current_watch.set(Watch(self.record)),
+        )
+        try:
+            yield
+        except Exception as error:
+            self.record.error = f"{type(error).__name__}: {describe(error)}"
+            raise
+        finally:
+            current_request.reset(request)
+            current_watch.reset(watch)
+            self._save()
+
+    def answering(self, status: int, headers: Headers) -> Headers:
+        """The response's headers, with those that lead to its profile."""
+        record = self.record
+        record.status, record.duration = status, time.perf_counter() - self._began
+        if 300 <= status < 400 and (location := _value(headers, "location")):
+            with suppress(ValueError):
+                parts = urlsplit(urljoin(self._target, location))
+                self._redirects_to = _address(parts.path + (f"?{parts.query}" if parts.query else ""))
+        self._save()
+        # Server-Timing is how the bar learns of a page's fetches, without wrapping `fetch`.
+        return [
+            *headers,
+            ("X-Buslens-Profile", f"{self._base}/requests/{record.id}"),
+            ("Server-Timing", f"buslens;desc={record.id}"),
+        ]
+
+    def may_be_a_page(self, status: int, headers: Headers) -> bool:
+        return (
+            self.record.kind == "page"
+            and self._visit.method != "HEAD"
+            and status not in (204, 206, *range(300, 400))
+            and _value(headers, "content-type").lower().startswith("text/html")
+            and _FILE_HEADERS.isdisjoint(name.lower() for name, _ in headers)
+        )
+
+    def with_bar(self, headers: Headers, first: bytes, is_all: bool) -> tuple[Headers, bytes]:
+        """The response with the bar, if its first chunk is the whole of a page; otherwise as it was."""
+        declared = _value(headers, "content-length")
+        if (
+            not (declared == str(len(first)) if declared else is_all)
+            or (end := first.lower().rfind(b"</body>")) < 0
+        ):
+            return headers, first
+        policies = [value for name, value in headers if name.lower().startswith("content-security-policy")]
+        if (leave := leave_of(policies, first)) is None:
+            return headers, first
+        attributes = {
+            "src": Links(self._base).asset("toolbar.js"),
+            "nonce": leave.nonce,
+            "data-base": self._base,
+            "data-request": self.record.id,
+            "data-messages": str(sum(site.messages for site in self.record.sites)),
+            "data-leave": " ".join(["fetch"] * leave.may_fetch + ["frame"] * leave.may_frame),
+        }
+        written = "".join(
+            f' {name}="{escape(value)}"' for name, value in attributes.items() if value is not None
+        )
+        page = b"%b<script defer%b></script>%b" % (first[:end], written.encode(), first[end:])
+        # With its ETag, a later 304 would bring back this request's bar.
+        kept = [header for header in headers if header[0].lower() not in ("content-length", "etag")]
+        return [*kept, ("Content-Length", str(len(page)))], page
+
+    def _save(self) -> None:
+        self._collector.write_later(
+            partial(
+                store_request,
+                record=self.record,
+                address=_address(self._target),
+                redirects_to=self._redirects_to,
+            )
+        )
+
+
+def _kind(headers: Mapping[str, str]) -> str:
+    if "hx-request" in headers:
+        return "htmx"
+    return (
+        "page"
+        if headers.get("sec-fetch-dest", "document") == "document" and "x-requested-with" not in headers
+        else "fetch"
+    )
+
+
+def _address(target: str) -> str:
+    """A digest, since a query can hold a secret."""
+    return blake2b(unquote(target).encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _value(headers: Headers, wanted: str) -> str:
+    return next((value for name, value in headers if name.lower() == wanted), "")
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        parsed = ipaddress.ip_address(address)
+    except ValueError:
+        return False
+    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback

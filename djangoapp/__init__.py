@@ -1,0 +1,1 @@
+"""Buslens as a Django app: add "buslens.djangoapp" to INSTALLED_APPS."""

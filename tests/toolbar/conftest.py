@@ -1,0 +1,3 @@
+from support.site import site
+
+__all__ = ["site"]
