@@ -84,6 +84,10 @@ COMPARISONS = {
             Peer("Flower", "flower_peer:memory"),
             1,
         ),
+        Comparison("export", "export:export", 30_000, "/s", 0.8, Peer("OTLP encoder", "otel_peer:encode")),
+        Comparison(
+            "remote-ingest", "export:remote_ingest", 50_000, "/s", 1, Peer("Flower", "flower_peer:ingest")
+        ),
         Comparison("toolbar", "toolbar:added", 2000, "µs", 1000),
         Comparison(
             "toolbar-peer",

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from .messages.headers import ChainLink
+from .messages.tracing import TraceLink
 from .stores.contract import Put, Record
 
 SPACE = "journal"
@@ -27,6 +28,7 @@ class Success(Struct, frozen=True, array_like=True, omit_defaults=True):
     started_at: float
     duration: float
     chain: ChainLink | None = None
+    trace: TraceLink | None = None
 
 
 class Entry(Struct, frozen=True, array_like=True):

@@ -42,6 +42,7 @@ def dashboard(
 
     The token is $BUSLENS_TOKEN. Without it, a new one is made and printed in the link.
     Alerts are posted to $BUSLENS_ALERT_WEBHOOK, if it is set.
+    Remote collectors deliver with $BUSLENS_INGEST_TOKEN.
     """
     from ..bus import Bus
     from ..collector import Collector
@@ -71,6 +72,7 @@ def dashboard(
             base_path=base_path,
             alerts=alerts,
             late_after=late_after,
+            ingest_token=os.environ.get("BUSLENS_INGEST_TOKEN"),
         )
         with closing(app):
             serve(app, host=host, port=port, on_ready=announce)

@@ -5,8 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..bus import signals
 from ..bus.errors import ConfigurationError
@@ -14,16 +13,23 @@ from ..bus.quantities import Duration, format_size, parse_size, seconds
 from ..bus.sqlite_file import SqliteFile
 from ..bus.stores.contract import Store
 from .duties.rounds import Duties
+from .forwarding.courier import Courier
+from .forwarding.receiving import read_batch
+from .forwarding.remote import spool
+from .otlp.backend import Backend
+from .otlp.settings import usable_settings
+from .place import read_place
 from .recording.recorder import Recorder
 from .recording.writer import Writer
 from .storage.counters import set_counter
 from .storage.schema import bring_up_to_date
+from .storage.shipments import store_once, store_shipment
 from .traces import Traces
 
 if TYPE_CHECKING:
     from ..bus import Bus
-
-DEFAULT_PATH = ".buslens/traces.db"
+    from .otlp.context import Tracing
+_SPOOL_SIZE = 256 * 1024 * 1024
 _EXIT_DEADLINE = 5.0
 _SMALLEST_SIZE = 1024 * 1024
 
@@ -31,15 +37,18 @@ _SMALLEST_SIZE = 1024 * 1024
 class _Threads:
     """What belongs to one process. A forked child makes its own, and leaves its parent's notes alone."""
 
-    def __init__(self, writer: Writer, duties: Duties) -> None:
+    def __init__(self, writer: Writer, duties: Duties, courier: Courier | None) -> None:
         self.writer = writer
         self.duties = duties
+        self.courier = courier
         # Runs once, at the latest on exit. Unlike atexit, that includes the exit of a multiprocessing child.
         self.stop = multiprocessing.util.Finalize(None, self._stop, exitpriority=-100)
 
     def _stop(self) -> None:
         self.writer.stop(_EXIT_DEADLINE)
         self.duties.stop(1.0)
+        if self.courier:
+            self.courier.stop()
 
 
 class Collector:
@@ -52,27 +61,52 @@ class Collector:
         max_age: Duration | None = None,
         max_failure_age: Duration | None = None,
         max_size: int | str | None = None,
+        sample: float | None = None,
+        slow: Duration | None = None,
+        token: str | None = None,
+        export_payloads: bool = False,
         buffer_size: int | str = "64 MiB",
         search_timeout: Duration = 2.0,
         clock: Callable[[], float] | None = None,
     ) -> None:
-        """The `max_` limits are saved in the file, and hold for every process that does not give its own.
+        """`path` is the traces file, or the URL of a dashboard that takes events with `token`.
 
+        The `max_` limits and the sampling are saved in the file, and hold for every process that gives none.
         Without a `clock`, it keeps the time of the first bus that it is attached to.
         """
-        ages = {"max_age": max_age, "max_failure_age": max_failure_age}
+        ages = {"max_age": max_age, "max_failure_age": max_failure_age, "slow": slow}
         self._limits = {
             name: seconds(age, name, positive=True) for name, age in ages.items() if age is not None
         }
         if max_size is not None:
             self._limits["max_size"] = _size(max_size, "max_size")
+        if sample is not None:
+            if not isinstance(sample, int | float) or not 0 <= sample <= 1:
+                raise ConfigurationError(
+                    f"sample is the share of successes to keep, from 0 to 1, not {sample!r}."
+                )
+            self._limits["sample"] = sample
         self._buffer_size = _size(buffer_size, "buffer_size")
         self._clock = clock
         self.buses: list[Bus] = []
         self._threads: dict[int, _Threads] = {}
-        self.location = str(_traces_path(path))
-        self._file = SqliteFile(self.location, self._prepare, label="traces")
+        place = read_place(path, token)
+        self._remote = place.remote
+        self.location = place.remote.name if place.remote else str(place.file)
+        if place.remote:
+            if given := self._limits.keys() - {"max_size", "max_age"}:
+                raise ConfigurationError(
+                    f"{min(given)} is set where the traces are kept, on the dashboard's own collector."
+                )
+            self._limits.setdefault("max_size", _SPOOL_SIZE)
+        self._file = SqliteFile(str(place.file), self._prepare, label="traces")
         self._recorder = Recorder(self._writer)
+        self._export = usable_settings()
+        self._tracing: Tracing | None = None
+        if self._export:
+            from .otlp import context
+
+            self._tracing = context.Tracing(self._recorder.logs, export_payloads is True)
         timeout = seconds(search_timeout, "search_timeout", positive=True)
         self.traces = Traces(self._file, self._now, self._unstored_drops, timeout)
 
@@ -82,6 +116,8 @@ class Collector:
             self.buses.append(bus)
             bus.observers.append(self)
             self._recorder.connect(bus)
+            if self._tracing:
+                bus.instruments.append(self._tracing)
             signals.worker_started.connect(self._on_worker_started, bus)
 
     def flush(self, timeout: Duration = 30.0) -> bool:
@@ -92,6 +128,20 @@ class Collector:
     def write_later(self, errand: Callable[[sqlite3.Connection], None]) -> None:
         """Have the writer's thread make this write."""
         self._writer().errands.append(errand)
+
+    def receive(self, batch: bytes) -> None:
+        """Store what a remote collector has sent. Raises `MalformedBatch` or `OversizedBatch`."""
+        shipments = read_batch(batch)
+        # Durable, since its sender deletes it on our word.
+        with self._file.write() as connection:
+            for shipment in shipments:
+                store_once(connection, shipment, self._now())
+
+    def require_local(self) -> None:
+        if self._remote:
+            raise ConfigurationError(
+                f"The traces are kept at {self.location}. To read them here, name a traces file instead."
+            )
 
     def start_duties(self) -> None:
         """Take part in the upkeep of the traces. A process that records does so by itself."""
@@ -109,7 +159,9 @@ class Collector:
         if threads := self._threads.pop(os.getpid(), None):
             threads.stop()
         while self.buses:
-            self.buses.pop().observers.remove(self)
+            (bus := self.buses.pop()).observers.remove(self)
+            if self._tracing:
+                bus.instruments.remove(self._tracing)
         self._file.close()
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
@@ -126,41 +178,35 @@ class Collector:
     def _own_threads(self) -> _Threads:
         if (pid := os.getpid()) not in self._threads:
             duties = Duties(self._file, self._now, self._stores)
-            threads = _Threads(Writer(self._file, self._now, self._buffer_size, duties.begin), duties)
+            sink = spool if self._remote else store_shipment
+            writer = Writer(self._file, self._now, self._buffer_size, duties.begin, sink, self._resource)
+            destination = self._remote or (self._export and Backend(self._export, self._file, self._resource))
+            courier = (
+                Courier(self._file, self._now, destination, lambda: duties.begun) if destination else None
+            )
+            threads = _Threads(writer, duties, courier)
             # Of threads that race to here, one wins.
             if self._threads.setdefault(pid, threads) is threads:
                 threads.writer.start()
                 threads.duties.start()
+                if courier:
+                    courier.start()
         return self._threads[pid]
 
     def _now(self) -> float:
         return (self._clock or next((bus.clock for bus in self.buses), time.time))()
 
+    def _resource(self) -> dict[str, Any]:
+        return self._tracing.resource() if self._tracing else {}
+
     def _stores(self) -> list[Store]:
+        if self._remote:
+            return []
         return list({bus.store.location: bus.store for bus in self.buses}.values())
 
     def _unstored_drops(self) -> int:
         threads = self._threads.get(os.getpid())
         return threads.writer.unstored_drops if threads else 0
-
-
-def _traces_path(path: str | os.PathLike[str] | None) -> Path:
-    if path is not None and not isinstance(path, str | os.PathLike):
-        raise ConfigurationError(
-            f"Collector takes the path of a traces file, not a {type(path).__name__}. To record a bus, "
-            "write collector = Collector(), then collector.attach(bus)."
-        )
-    text = os.fspath(path or "").strip() or os.environ.get("BUSLENS_TRACES", "").strip() or DEFAULT_PATH
-    if "://" in text or text == ":memory:":
-        raise ConfigurationError(
-            "The traces location must be the path of a file, such as traces.db, not a URL or :memory:."
-        )
-    resolved = Path(text).expanduser().resolve()
-    if resolved.is_dir():
-        raise ConfigurationError(
-            f"The traces location {resolved} is a folder. Name a file, such as {resolved / 'traces.db'}."
-        )
-    return resolved
 
 
 def _size(value: int | str, name: str) -> int:

@@ -52,6 +52,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     parent_id: str | None = None
     flow_id: str
     request_id: str | None = None
+    trace_id: str | None = None
+    """Of its OpenTelemetry trace, if that is exported."""
     chain_id: str | None = None
     chain_position: int | None = None
     """Counts from 0."""
@@ -89,6 +91,16 @@ class LogLine(Struct, frozen=True):
     message: str
 
 
+class SpanLine(Struct, frozen=True):
+    """One of the application's own OpenTelemetry spans."""
+
+    offset: float
+    duration: float
+    handler: str
+    name: str
+    failed: bool
+
+
 Outcome = Literal["running", "succeeded", "failed", "deferred", "lost"]
 
 
@@ -104,6 +116,7 @@ class AttemptTrace(Struct, frozen=True, kw_only=True):
     logs: tuple[LogLine, ...] = ()
     logs_dropped: int = 0
     """Lines left out between the first and the last."""
+    spans: tuple[SpanLine, ...] = ()
 
 
 EventKind = Literal[
@@ -205,6 +218,25 @@ class Release(Struct, frozen=True):
     first_seen: float
 
 
+class Forwarding(Struct, frozen=True, kw_only=True):
+    """How the export of spans, or a spool of events, is getting on. Counts are of spans or events."""
+
+    waiting: int = 0
+    waiting_since: float | None = None
+    delivered: int = 0
+    delivered_at: float = 0.0
+    lost: int = 0
+    """Refused for good, or deleted for their age or for room."""
+    lost_at: float | None = None
+    error: str | None = None
+    """The latest. It is over if there has been a delivery since."""
+    error_at: float = 0.0
+
+    @property
+    def is_failing(self) -> bool:
+        return self.waiting > 0 and self.error_at > self.delivered_at
+
+
 class Health(Struct, frozen=True, kw_only=True):
     messages: int
     states: dict[State, int]
@@ -213,6 +245,7 @@ class Health(Struct, frozen=True, kw_only=True):
     oldest_at: float | None
     dropped_events: int
     last_drop_at: float | None
+    export: Forwarding | None = None
 
 
 class Percentiles(Struct, frozen=True):

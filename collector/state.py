@@ -131,3 +131,8 @@ def _unless_silent(standing: Standing, heard_at: float, now: float, doing: str) 
         standing.lapses_at = heard_at + SILENCE
     else:
         standing.state, standing.reason = "unknown", f"the process that was {doing} it went silent"
+
+
+def needs_vouching(standing: Standing) -> bool:
+    """Whether only the process of its last event can say that it is still running, or still held."""
+    return standing.state == "unknown" or bool(standing.lapses_at and standing.state != "delayed")

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ..bus.diagnostics.failure import Failure
 from ..bus.messages.headers import UNREADABLE_TYPE, ChainFailure, EncodedStamp
+from ..bus.messages.tracing import TraceLink
 from .events import Event
 
 
@@ -65,6 +66,8 @@ class Logged(Struct, frozen=True, array_like=True, gc=False):
     logger: str
     handler: str
     text: str
+    duration: float | None = None
+    """Set on one of the application's own spans, whose positions count down from -1."""
 
 
 class Story(Struct, gc=False):
@@ -81,6 +84,8 @@ class Story(Struct, gc=False):
     """What a chain's `on_error` message was told."""
     edited: bool = False
     """An operator has replaced its payload with this one."""
+    trace: TraceLink | None = None
+    """Set when its spans are to be exported."""
 
 
 def _either(one: str | None, other: str | None) -> str | None:

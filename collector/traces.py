@@ -25,6 +25,7 @@ from .storage.bulk import as_json, select_one, select_rows
 from .storage.counters import read_counter
 from .storage.failures import read_failures
 from .storage.logs import read_logs
+from .storage.outgoing import read_forwarding
 from .storage.size import file_size
 
 LONGEST_PAGE = 1000
@@ -152,6 +153,7 @@ class Traces:
                 oldest_at=select_one(connection, "SELECT min(earliest) FROM search_blocks"),
                 dropped_events=(read_counter(connection, "dropped_events") or 0) + unstored,
                 last_drop_at=self._clock() if unstored else read_counter(connection, "last_drop_at"),
+                export=read_forwarding(connection),
             )
 
     def activity(self, since: float, until: float) -> Activity:

@@ -11,7 +11,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Mount, Route
+from starlette.routing import Mount, Route, request_response
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
@@ -20,6 +20,7 @@ from ..bus import Bus
 from ..bus.errors import BuslensError, ConfigurationError, Conflict, StoreError
 from ..bus.quantities import Duration, seconds
 from ..collector import Collector
+from ..collector.forwarding import remote
 from ..operations import NotFound, Operations
 from ..operations.attention.alerts import Alerts
 from ..operations.attention.findings import LATE_AFTER
@@ -28,6 +29,8 @@ from ..operations.stats import stats
 from . import api, metrics, pages
 from .auth import AuthFunction
 from .gate import MAX_BODY_SIZE, Gate
+from .ingest import Ingest
+from .pages.links import checked_trace_url
 from .pages.navigation import ENTRIES, Entry
 from .paths import clean_base_path, split_path
 from .switches import Switch
@@ -52,6 +55,7 @@ class Dashboard:
     `auth` is a token, or a function of the request that returns True, a `Viewer`, or False.
     `base_path` is the prefix that browsers see, when a proxy adds one.
     A queue needs attention once its oldest queued message has waited `late_after`.
+    Remote collectors deliver with `ingest_token`. `trace_url` links a message to its `{trace_id}`.
     """
 
     own_routes: Sequence[Route | Mount] = ()
@@ -68,7 +72,11 @@ class Dashboard:
         switches: Sequence[Switch] = (),
         alerts: Alerts | None = None,
         late_after: Duration = LATE_AFTER,
+        ingest_token: str | None = None,
+        trace_url: str | None = None,
     ) -> None:
+        self._ingest = Ingest(collector, ingest_token, auth)
+        self._trace_url = checked_trace_url(trace_url)
         self.base_path = clean_base_path(base_path)
         self.operations = Operations(bus, collector)
         self._gate = Gate(auth, read_only=read_only)
@@ -119,6 +127,10 @@ class Dashboard:
         request.state.navigation = self.navigation
         request.state.switches = self._switches
         request.state.late_after = self._late_after
+        request.state.trace_url = self._trace_url
+        if request.method == "POST" and request.state.path == remote.PATH:
+            self._start_duties()
+            return request_response(self._ingest.answer)
         try:
             if answer := await self._gate.answer(request):
                 return answer
@@ -130,7 +142,7 @@ class Dashboard:
 
     @asynccontextmanager
     async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
-        self.operations.background.start()
+        self._start_duties()
         yield
         await run_in_threadpool(self.close)
 

@@ -34,11 +34,14 @@ class TokenAuth:
         self._cookie = hmac.new(self._token, b"buslens cookie", hashlib.sha256).hexdigest()
 
     async def identify(self, request: Request) -> Viewer | None:
-        scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and self.accepts(credentials):
+        if self.is_bearer(request):
             return Viewer()
         cookie = request.cookies.get(_cookie_name(request), "")
         return Viewer() if hmac.compare_digest(cookie.encode(), self._cookie.encode()) else None
+
+    def is_bearer(self, request: Request) -> bool:
+        scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
+        return scheme.lower() == "bearer" and self.accepts(credentials)
 
     def accepts(self, token: str) -> bool:
         return hmac.compare_digest(token.strip().encode(errors="replace"), self._token)

@@ -26,6 +26,7 @@ class Operations:
 
     def __init__(self, bus: Bus, collector: Collector, *, absent: Mapping[Source, str] | None = None) -> None:
         """`absent` has a sentence for each source that does not exist, and that a read must not create."""
+        collector.require_local()
         self.absent = absent or {}
         self.bus = bus
         self.collector = collector

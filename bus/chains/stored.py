@@ -40,6 +40,12 @@ def store_rest(chain_id: str, steps: Sequence[StoredStep], on_error: StoredStep 
     return _ranked(chain_id, steps, 0) + fallback
 
 
+def with_true_length(step: Envelope, rest: Sequence[Put]) -> Envelope:
+    """Sending middleware may have dropped some of the later steps."""
+    link, kept = link_of(step), sum(put.record.space != ON_ERROR_SPACE for put in rest)
+    return step.with_headers(chain=replace(link, length=link.position + 1 + kept))
+
+
 def waiting_steps(store: Store, chain_id: str) -> list[StoredStep]:
     """The steps not yet reached, in order, and then the `on_error`."""
     records = store.records(_space(chain_id), limit=_ALL) + store.records(ON_ERROR_SPACE, keys=[chain_id])
@@ -127,6 +133,7 @@ def _activate(
         dispatched_at=now,
         parent_id=cause.id,
         flow_id=cause.flow_id,
+        trace=cause.headers.trace and cause.headers.trace.following(cause.id),
         riding=step.queue is None,
         **facts,
     )

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from ..diagnostics.logs import log_failure
 from ..messages.envelope import Envelope
+from ..messages.tracing import TraceLink
 
 logger = logging.getLogger("buslens.instruments")
 
@@ -28,22 +29,28 @@ class Step(Struct, frozen=True):
 
 
 class Instrument:
-    """Override either method. What they raise is logged, and nothing more."""
+    """Override any method. What they raise is logged, and nothing more."""
 
     def stamps(self, envelope: Envelope) -> Sequence[object]:
         """Stamps for a message that is being dispatched."""
         return ()
+
+    def trace(self, envelope: Envelope, cause: Envelope | None) -> TraceLink | None:
+        """The trace of a message that is being dispatched."""
+        return None
 
     def wrap(self, step: Step) -> AbstractContextManager[object]:
         """Entered around a step. It sees the step's exception, and cannot suppress it."""
         return nullcontext()
 
 
-def stamped(instruments: Sequence[Instrument], envelope: Envelope) -> Envelope:
+def stamped(instruments: Sequence[Instrument], envelope: Envelope, cause: Envelope | None) -> Envelope:
     for instrument in instruments:
         with _isolated(instrument, envelope):
             if stamps := instrument.stamps(envelope):
                 envelope = envelope.with_stamps(*stamps)
+            if link := instrument.trace(envelope, cause):
+                envelope = envelope.with_headers(trace=link)
     return envelope
 
 

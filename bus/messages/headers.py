@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..diagnostics.failure import Failure
+from .tracing import TraceLink
 
 UNREADABLE_TYPE = "(unreadable headers)"
 
@@ -101,6 +102,7 @@ class Headers(Struct, frozen=True, omit_defaults=True):
     """Set on a chain's `on_error` message."""
     request: WebRequest | None = None
     """The request behind it, when a toolbar saw one. What it dispatches inherits this."""
+    trace: TraceLink | None = None
     only: str | None = None
     """The one handler that this copy of a message is for."""
     riding: bool = False

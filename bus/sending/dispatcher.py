@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from msgspec.structs import replace
 
 from ..chains.chain import Chain, Remainder, check_steps
+from ..chains.stored import with_true_length
 from ..diagnostics.logs import log_failure
 from ..errors import ConfigurationError
 from ..handling.context import Context, current_context
@@ -199,6 +200,7 @@ class Dispatch:
             parcel.envelope = encoded
             if rest:
                 parcel.rest = await self.packer.rest(encoded, rest)
+                parcel.envelope = with_true_length(encoded, parcel.rest)
             await self._add_or_hand_over(parcel, waits_for, batch)
             unplaced.clear()
 

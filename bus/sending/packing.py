@@ -46,7 +46,7 @@ class Packer:
         envelope = Envelope(new_id(), message, headers, queue or plan.transport, None, True, queue is None)
         if self._stamps:
             envelope = envelope.with_stamps(*self._stamps)
-        return stamped(bus.instruments, envelope) if bus.instruments else envelope
+        return stamped(bus.instruments, envelope, cause) if bus.instruments else envelope
 
     def announce(self, envelope: Envelope) -> None:
         if signals.dispatched.receivers:

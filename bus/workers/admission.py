@@ -190,8 +190,8 @@ class Admission:
         if not emptied:
             board.list_lane(lane)
         state = board.find(key)
-        if state and left:
-            state.waiting_since = left[0].due
+        for each in filter(None, map(board.find, lane.keys if left else ())):
+            each.waiting_since = left[0].due
         if obstacle and obstacle.state is state:
             return
         if state and (has_others or not (emptied or obstacle)):

@@ -157,4 +157,5 @@ def _as_success(job: Job) -> journal.Success:
         attempt.started_at,
         attempt.duration,
         headers.chain,
+        headers.trace,
     )

@@ -26,9 +26,11 @@ class Lease:
         clock: Callable[[], float],
         stopping: threading.Event,
         turn: float = math.inf,
+        length: float = LEASE,
     ) -> None:
         """After `turn` seconds the duty is interrupted, so that a long one does not hold up the others."""
         self._turn_ends = time.monotonic() + turn
+        self._length = length
         self.file = file
         self.clock = clock
         self._duty = duty
@@ -41,11 +43,13 @@ class Lease:
         """A transaction that first takes or renews the lease, or else raises `Interrupted`."""
         sql = """
             INSERT INTO leases VALUES (?1, ?2, ?3 + ?4) ON CONFLICT DO UPDATE SET owner = ?2, until = ?3 + ?4
-            WHERE owner = ?2 OR until NOT BETWEEN ?3 AND ?3 + ?4 RETURNING 1"""
+            WHERE owner = ?2 OR until NOT BETWEEN ?3 AND ?3 + 2 * ?4 RETURNING 1"""
         if self._stopping.is_set() or (self._held and time.monotonic() > self._turn_ends):
             raise Interrupted
         with self.file.write(durable=False) as connection:
-            self._held = bool(select_one(connection, sql, self._duty, self._owner, self.clock(), LEASE))
+            self._held = bool(
+                select_one(connection, sql, self._duty, self._owner, self.clock(), self._length)
+            )
             if not self._held:
                 raise Interrupted
             yield connection

@@ -79,7 +79,13 @@ def _success_notes(record: Record) -> Iterator[Note]:
         return
     for success in entry.successes:
         headers = Headers(
-            success.type, success.dispatched_at, None, success.parent_id, success.flow_id, chain=success.chain
+            success.type,
+            success.dispatched_at,
+            None,
+            success.parent_id,
+            success.flow_id,
+            chain=success.chain,
+            trace=success.trace,
         )
         finished = Finished(
             success.started_at + success.duration,

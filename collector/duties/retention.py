@@ -14,6 +14,7 @@ from ..storage.bulk import as_json, select_one, select_rows
 from ..storage.chains import delete_chains_at
 from ..storage.counters import read_counter, set_counter
 from ..storage.failures import delete_unused_stacks
+from ..storage.outgoing import trim_documents
 from ..storage.presence import delete_old_presence
 from ..storage.rollups import DAY, delete_old_rollups
 from ..storage.size import file_size, used_size
@@ -34,11 +35,13 @@ class Retention(Struct, frozen=True):
     max_age: float = 7 * DAY
     max_failure_age: float = 30 * DAY
     max_size: int = 2 * 1024**3
+    sample: float = 1.0
+    slow: float = 1.0
 
     @classmethod
     def of_file(cls, connection: sqlite3.Connection) -> "Retention":
         saved = {name: read_counter(connection, name) for name in cls.__struct_fields__}
-        return cls(**{name: limit for name, limit in saved.items() if limit})
+        return cls(**{name: limit for name, limit in saved.items() if limit is not None})
 
 
 class _Tier(Struct, frozen=True):
@@ -70,10 +73,13 @@ def prune(lease: Lease) -> None:
     with lease.write() as connection:
         delete_old_rollups(connection, now)
         delete_old_presence(connection, now)
+        trim_documents(
+            connection, now - retention.max_age, retention.max_size / 2 if too_big else math.inf, now
+        )
         # A process that was pruning may have ended halfway.
         stale = connection.execute("SELECT block FROM search_blocks WHERE stale").fetchall()
     for (block,) in stale:
-        _scrub(lease, block)
+        scrub_block(lease, block)
     if aging:
         # A dead letter is in the store until someone acts on it, so age alone never removes its trace.
         _delete_tier(lease, _UNTROUBLED, now - retention.max_age, down_to=0)
@@ -130,8 +136,8 @@ def _delete_tier(lease: Lease, tier: _Tier, before: float, down_to: float) -> bo
             deleted = True
             # Where one block is much of the file, what its index frees may already be enough.
             if len(blocks) < _FEW_BLOCKS:
-                _scrub(lease, block)
-        _scrub(lease, block)
+                scrub_block(lease, block)
+        scrub_block(lease, block)
         if _is_within(lease, down_to):
             break
     return deleted
@@ -161,18 +167,23 @@ def _delete_some(lease: Lease, block: int, tier: _Tier, before: float) -> bool:
         candidates = as_json(keys_of(block, _members(connection, tier, [block])[block]))
         budget = min(_BYTES_AT_ONCE, used_size(connection) // 20)
         chosen = select_one(connection, sql, candidates, before, _MOST_AT_ONCE, budget)
-        if keys := msgspec.json.decode(chosen, type=list[int]):
-            delete_chains_at(connection, chosen)
-            for table in ("failures", "logs", "payloads", "messages"):
-                column = "key" if table == "messages" else "message"
-                connection.execute(
-                    f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))", (chosen,)
-                )
-            forget(connection, block, keys)
+        return delete_messages(connection, block, chosen)
+
+
+def delete_messages(connection: sqlite3.Connection, block: int, chosen: str) -> bool:
+    """`chosen` is a JSON list of keys in that block. Says whether there were any."""
+    if keys := msgspec.json.decode(chosen, type=list[int]):
+        delete_chains_at(connection, chosen)
+        for table in ("failures", "logs", "payloads", "messages"):
+            column = "key" if table == "messages" else "message"
+            connection.execute(
+                f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))", (chosen,)
+            )
+        forget(connection, block, keys)
     return bool(keys)
 
 
-def _scrub(lease: Lease, block: int) -> None:
+def scrub_block(lease: Lease, block: int) -> None:
     with lease.file.read() as connection:
         after = (
             "" if select_one(connection, "SELECT stale FROM search_blocks WHERE block = ?", block) else None

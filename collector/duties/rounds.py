@@ -12,13 +12,14 @@ from .lapses import settle_lapses
 from .lease import Interrupted, Lease
 from .recovery import index_dead_letters, replay_journal, store_name
 from .retention import prune
+from .thinning import thin_out
 
 _EVERY = 1.0
 _TURN = 3.0
 # A live worker records its own outcomes well within this many seconds.
 _GRACE = 2.0
 _RECHECK_AFTER = 900.0
-
+_THIN_AFTER = 60.0
 Duty = Callable[[Lease], None]
 
 
@@ -33,7 +34,7 @@ class Duties:
         self._clock = clock
         self._stores = stores
         self._with_stores = False
-        self._begun = False
+        self.begun = False
         self._stopping = threading.Event()
         self._in_round = threading.Lock()
         self._troubles: dict[str, Trouble] = {}
@@ -44,7 +45,7 @@ class Duties:
 
     def begin(self, with_stores: bool) -> None:
         """A process that has only run messages inline leaves the store unopened."""
-        self._begun = True
+        self.begun = True
         self._with_stores |= with_stores
 
     def stop(self, timeout: float) -> None:
@@ -60,7 +61,7 @@ class Duties:
 
     def _run(self) -> None:
         while not self._stopping.wait(_EVERY):
-            if not self._begun:
+            if not self.begun:
                 continue
             with self._in_round:
                 for name, duty in self._duties(self._with_stores, _GRACE, _RECHECK_AFTER):
@@ -82,6 +83,7 @@ class Duties:
                 (f"index the dead letters of {name}", index),
             ]
         duties.append(("update lapsed states", settle_lapses))
+        duties.append(("sample successes", partial(thin_out, after=grace and _THIN_AFTER)))
         duties.append(("delete old messages", prune))
         return duties
 

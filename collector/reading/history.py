@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 
 from ...bus.diagnostics.failure import Failure
 from ..events import Dispatched, Event, Finished, Received, Released
-from ..model import AttemptTrace, EventKind, EventTrace, HandlerTrace, LogLine, Summary
+from ..model import AttemptTrace, EventKind, EventTrace, HandlerTrace, LogLine, SpanLine, Summary
 from ..story import Logged
 
 _NOT_DETAIL = ("at", "attempt", "producer", "sequence", "revision")
@@ -45,11 +45,21 @@ def attempts_of(
 
 
 def _with_logs(attempt: AttemptTrace, logs: list[Logged]) -> AttemptTrace:
+    spans = tuple(
+        SpanLine(
+            max(0.0, log.at - attempt.started_at), log.duration, log.handler, log.text, log.level == "ERROR"
+        )
+        for log in sorted(logs, key=lambda log: log.at)
+        if log.duration is not None
+    )
+    logs = [log for log in logs if log.duration is None]
     lines = tuple(
         LogLine(max(0.0, log.at - attempt.started_at), log.level, log.logger, log.handler, log.text)
         for log in logs
     )
-    return replace(attempt, logs=lines, logs_dropped=logs[-1].position + 1 - len(logs) if logs else 0)
+    return replace(
+        attempt, spans=spans, logs=lines, logs_dropped=logs[-1].position + 1 - len(logs) if logs else 0
+    )
 
 
 def events_of(summary: Summary, events: list[Event]) -> list[EventTrace]:

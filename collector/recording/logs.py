@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 FIRST_KEPT = 50
 LAST_KEPT = 50
+MOST_SPANS = 50
 _MOST_OPEN = 10_000
 
 _captures: "WeakSet[LogCapture]" = WeakSet()
@@ -35,6 +36,7 @@ class _Book:
     def __init__(self, envelope: Envelope) -> None:
         self.body = body_of(envelope)
         self.position = count().__next__
+        self.span_position = count(1).__next__
         self.last: deque[Logged] = deque(maxlen=LAST_KEPT)
 
 
@@ -49,13 +51,25 @@ class LogCapture:
         _captures.add(self)
         _hook_into_logging()
 
+    def note_span(self, context: Context, scope: str, text: str, duration: float, failed: bool) -> None:
+        """One of the application's spans, which has just ended."""
+        envelope, book = context.envelope, self._book_of(context)
+        if (position := book.span_position()) <= MOST_SPANS:
+            began, level = context.bus.clock() - duration, "ERROR" if failed else "INFO"
+            logged = Logged(
+                context.attempt,
+                -position,
+                began,
+                level,
+                storable(scope[:200]),
+                context.handler,
+                text,
+                duration,
+            )
+            self._add(Note(envelope.id, envelope.headers, envelope.queue, book.body, (), (), (logged,)))
+
     def note(self, context: Context, record: logging.LogRecord) -> None:
-        envelope = context.envelope
-        if (book := self.open.get((envelope.id, context.attempt))) is None:
-            # An attempt whose lease was lost never reports its end.
-            if len(self.open) >= _MOST_OPEN:
-                del self.open[next(iter(self.open))]
-            book = self.open[envelope.id, context.attempt] = _Book(envelope)
+        envelope, book = context.envelope, self._book_of(context)
         text = record.getMessage()
         if record.exc_info and (error := record.exc_info[1]):
             text += f"\n{type(error).__name__}: {text_of(error)}"
@@ -73,6 +87,15 @@ class LogCapture:
             self._add(
                 Note(envelope.id, envelope.headers, envelope.queue, book.body, (), (), tuple(book.last))
             )
+
+    def _book_of(self, context: Context) -> _Book:
+        key = context.envelope.id, context.attempt
+        if (book := self.open.get(key)) is None:
+            # An attempt whose lease was lost never reports its end.
+            if len(self.open) >= _MOST_OPEN:
+                del self.open[next(iter(self.open))]
+            book = self.open[key] = _Book(context.envelope)
+        return book
 
 
 @cache

@@ -44,7 +44,7 @@ def stories_of(notes: Iterable[Note]) -> list[Story]:
         # Damaged headers have no time of their own.
         dispatched_at = headers.dispatched_at or note.events[0].at
         facts = Facts(headers.type, note.queue, dispatched_at, headers.parent_id, headers.flow_id)
-        if headers.chain or headers.keys or headers.request:
+        if headers.chain or headers.keys or headers.request or headers.trace:
             facts = _with_rarer_facts(facts, headers)
         if (story := stories.get(note.id)) is None:
             story = stories[note.id] = Story(note.id, facts, [], None, headers.origin)
@@ -55,6 +55,8 @@ def stories_of(notes: Iterable[Note]) -> list[Story]:
             story.origin = headers.origin
         if len(headers.stamps) > len(story.stamps):
             story.stamps = redact_stamps(headers.stamps, _redactor(note))
+        if headers.trace and headers.trace.sampled:
+            story.trace = replace(headers.trace, baggage="")
         if told := headers.failure:
             story.told = replace(told, errors=tuple(Failure(each.type, each.message) for each in told.errors))
         if note.failures:
@@ -72,6 +74,8 @@ def stories_of(notes: Iterable[Note]) -> list[Story]:
 def _with_rarer_facts(facts: Facts, headers: Headers) -> Facts:
     if headers.request:
         facts = replace(facts, request_id=headers.request.id)
+    if headers.trace and headers.trace.sampled:
+        facts = replace(facts, trace_id=headers.trace.trace_id)
     if link := headers.chain:
         facts = replace(
             facts,

@@ -22,7 +22,7 @@ class Recorder:
     def __init__(self, writer: Callable[[], Writer]) -> None:
         """`writer` gives the writer of the current process."""
         self._writer = writer
-        self._logs = LogCapture(lambda note: writer().add(note))
+        self.logs = LogCapture(lambda note: writer().add(note))
         self._profiler = HandlerProfiler(lambda errand: writer().errands.append(errand))
         self._receivers: dict[signals.EventSignal[Any], Callable[..., None]] = {
             signals.dispatched: self._dispatched,
@@ -49,12 +49,12 @@ class Recorder:
         }
 
     def connect(self, bus: "Bus") -> None:
-        self._logs.follow(bus)
+        self.logs.follow(bus)
         for signal, receiver in self._receivers.items():
             signal.connect(receiver, bus)
 
     def disconnect(self) -> None:
-        self._logs.buses.clear()
+        self.logs.buses.clear()
         for signal, receiver in self._receivers.items():
             signal.disconnect(receiver)
 
@@ -72,8 +72,8 @@ class Recorder:
 
     def _inline_finished(self, bus: "Bus", event: signals.AttemptFinished) -> None:
         writer, envelope, attempt = self._writer(), event.envelope, event.attempt
-        if self._logs.open:
-            self._logs.end(envelope, attempt.number)
+        if self.logs.open:
+            self.logs.end(envelope, attempt.number)
         if attempt.failures:
             writer.add(_failure_note(event, _finished(writer, event.at, attempt, "failed")), urgent=True)
         else:
@@ -133,15 +133,15 @@ class Recorder:
 
     def _handled(self, bus: "Bus", event: signals.AttemptFinished) -> None:
         writer, envelope = self._writer(), event.envelope
-        if self._logs.open:
-            self._logs.end(envelope, event.attempt.number)
+        if self.logs.open:
+            self.logs.end(envelope, event.attempt.number)
         noted = _finished(writer, event.at, event.attempt, "succeeded")
         body = envelope.body if envelope.headers.stamps else None
         writer.add(Note(envelope.id, envelope.headers, envelope.queue, body, (noted,)))
 
     def _retried(self, bus: "Bus", event: signals.Retried) -> None:
         writer = self._writer()
-        self._logs.end(event.envelope, event.attempt.number)
+        self.logs.end(event.envelope, event.attempt.number)
         finished = _finished(writer, event.at, event.attempt, _ENDING_OF_CAUSE.get(event.cause, "deferred"))
         scheduled = events.RetryScheduled(
             event.at,
@@ -157,7 +157,7 @@ class Recorder:
 
     def _dead_lettered(self, bus: "Bus", event: signals.DeadLettered) -> None:
         writer = self._writer()
-        self._logs.end(event.envelope, event.attempt.number)
+        self.logs.end(event.envelope, event.attempt.number)
         finished = _finished(writer, event.at, event.attempt, events.ending_of(event.attempt.failures))
         died = events.DeadLettered(
             event.at, event.attempt.number, writer.producer, writer.sequence(), event.reason, event.death

@@ -1,5 +1,6 @@
-"""The thread that empties one process's buffer into the traces file."""
+"""The thread that empties one process's buffer into the traces file, or into a spool."""
 
+import math
 import os
 import sqlite3
 import threading
@@ -7,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from itertools import count, islice
+from typing import Any
 
 from ...bus import journal
 from ...bus.errors import StoreError
@@ -14,9 +16,7 @@ from ...bus.release import current_release
 from ...bus.sqlite_file import SqliteFile
 from ...bus.stores.contract import Drop, Store
 from ..state import SILENCE
-from ..storage.counters import count_drops
-from ..storage.ingest import Batch
-from ..storage.presence import note_presence
+from ..storage.shipments import Shipment, Sink
 from ..trouble import Trouble, logger
 from .buffer import Buffer
 from .notes import Note, stories_of
@@ -24,6 +24,7 @@ from .notes import Note, stories_of
 _LINGER = 0.05
 _PAUSE_AFTER_FAILURE = 0.5
 _VOUCH_EVERY = SILENCE / 4
+_INTRODUCE_EVERY = 60.0
 _MOST_VOUCHED = 50_000
 _MOST_ERRANDS = 1000
 _FAULTS_OF_DATA = (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError)
@@ -36,6 +37,8 @@ class Writer:
         clock: Callable[[], float],
         buffer_size: int,
         on_stored: Callable[[bool], None],
+        sink: Sink,
+        resource: Callable[[], dict[str, Any] | None],
     ) -> None:
         """`on_stored` follows each batch, and is told whether any of its messages went through a store."""
         self.producer = os.urandom(4).hex()
@@ -54,7 +57,10 @@ class Writer:
         self._stopping = threading.Event()
         self._flushes: deque[tuple[int, threading.Event]] = deque()
         self._releases: deque[tuple[int, int, Store, str]] = deque(maxlen=journal.RING_SIZE)
-        self._has_stored = False
+        self._sink, self._resource = sink, resource
+        # From the time, so that a later process with the same id is not taken for a repeat.
+        self._shipment = count(time.time_ns() // 1000).__next__
+        self._introduced_at = -math.inf
         self._drops_stored = 0
         self._drops_at_last_release = 0
         self._running: set[str] = set()
@@ -158,20 +164,18 @@ class Writer:
         if drops:
             # Their finishes may be among the drops.
             self._running.clear()
-        batch = Batch(stories_of(notes), self._running if vouching else ())
+        workers, now = self.unheard_workers.copy(), self._clock()
+        alive = list(self._running) if vouching else []
+        shipment = Shipment(self.producer, self._shipment(), stories_of(notes), alive, drops, list(workers))
+        if introducing := abs(now - self._introduced_at) >= _INTRODUCE_EVERY:
+            shipment.release, shipment.resource = self.release, self._resource()
         with self._file.write(durable=False) as connection:
-            now = self._clock()
-            batch.store(connection, now)
-            if drops:
-                count_drops(connection, drops, now)
-            workers = self.unheard_workers.copy()
-            if workers or not self._has_stored:
-                note_presence(connection, self.release, workers, now)
+            stored = self._sink(connection, shipment, self._clock())
         self.unheard_workers -= workers
-        self._has_stored = True
+        self._introduced_at = now if introducing else self._introduced_at
         self._drops_stored += drops
-        self._running.difference_update(batch.ids)
-        mine = (message for message, producer in batch.running.items() if producer == self.producer)
+        self._running.difference_update(stored.touched)
+        mine = (message for message, producer in stored.running.items() if producer == self.producer)
         self._running.update(islice(mine, max(0, _MOST_VOUCHED - len(self._running))))
 
     def _release_journal(self) -> None:

@@ -16,11 +16,12 @@ from ..payloads import leaves, preview
 from ..search import terms
 from ..search.index import BlockChanges
 from ..search.members import BLOCK_SIZE, MEMBER
-from ..state import Standing, derive
+from ..state import Standing, derive, needs_vouching
 from ..story import Facts, Logged, Story
 from .bulk import as_json, exactly, insert_rows, overwrite, select_one
 from .chains import chain_row, store_chains
 from .counters import advance
+from .exports import Exported, exported, store_exports
 from .failures import store_failures
 from .logs import store_logs
 from .rollups import RollupChanges
@@ -82,6 +83,7 @@ class Batch:
         self._failures: list[tuple[int, int, tuple[Failure, ...]]] = []
         self._logs: list[tuple[int, Logged]] = []
         self._chains: list[tuple[Any, ...]] = []
+        self._exports: list[Exported] = []
         self._edited: list[tuple[int]] = []
         self._trimmed: list[tuple[int, int]] = []
         self._blocks: defaultdict[int, BlockChanges] = defaultdict(BlockChanges)
@@ -115,6 +117,7 @@ class Batch:
         store_failures(connection, self._failures)
         store_logs(connection, self._logs)
         store_chains(connection, self._chains)
+        store_exports(connection, self._exports, now)
         for table in ("failures", "logs") if self._trimmed else ():
             connection.executemany(
                 f"DELETE FROM {table} WHERE message = ? AND attempt BETWEEN 2 AND ?", self._trimmed
@@ -124,6 +127,8 @@ class Batch:
         self._rollups.store(connection)
 
     def _merge(self, story: Story, key: int, old: _Stored | None, commit: int, now: float) -> None:
+        if story.trace:
+            self._exports.append(exported(story, story.trace, story.facts, old.events if old else ()))
         if old is None:
             facts, events, heard_at, size = story.facts, merged(story.events), None, None
             self._rollups.add(facts, events)
@@ -138,7 +143,7 @@ class Batch:
         if story.id in self._alive:
             heard_at = now
         standing = derive(events, now, heard_at)
-        if standing.state == "unknown" or (standing.lapses_at and standing.state != "delayed"):
+        if needs_vouching(standing):
             self.running[story.id] = events[-1].producer
         if standing.attempts > KEPT_ATTEMPTS:
             events = [e for e in events if not 1 < e.attempt <= standing.attempts - KEPT_ATTEMPTS]

@@ -19,6 +19,7 @@ def note_presence(
 
 def delete_old_presence(connection: sqlite3.Connection, now: float) -> None:
     connection.execute("DELETE FROM workers WHERE heard_at < ?", (now - DAY,))
+    connection.execute("DELETE FROM producers WHERE heard_at < ?", (now - KEPT_FOR[DAY],))
     # The latest stays, or a process that still runs it would mark it as new.
     sql = "DELETE FROM releases WHERE first_seen < min(?, (SELECT max(first_seen) FROM releases))"
     connection.execute(sql, (now - KEPT_FOR[DAY],))

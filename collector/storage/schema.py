@@ -86,6 +86,7 @@ _TABLES = (
         logger TEXT NOT NULL,
         handler TEXT NOT NULL,
         text TEXT NOT NULL,
+        duration REAL, -- set on one of the application's spans, whose position is negative
         PRIMARY KEY (message, attempt, position)
     )""",
     """CREATE TABLE requests (
@@ -103,6 +104,22 @@ _TABLES = (
         report TEXT NOT NULL,
         PRIMARY KEY (request_id, message_id)
     )""",
+    """CREATE TABLE outgoing (
+        key INTEGER PRIMARY KEY AUTOINCREMENT,
+        at REAL NOT NULL,
+        items INTEGER NOT NULL, -- spans to export; in a spool, events to ship
+        size INTEGER NOT NULL, -- before compression
+        tried_at REAL NOT NULL DEFAULT 0, -- when the receiver last failed on it
+        strikes INTEGER NOT NULL DEFAULT 0,
+        document BLOB NOT NULL -- gzipped JSON
+    )""",
+    "CREATE INDEX outgoing_in_turn ON outgoing (tried_at, key, items, at)",
+    """CREATE TABLE producers (
+        id TEXT PRIMARY KEY, -- of one process
+        heard_at REAL NOT NULL,
+        shipment INTEGER NOT NULL, -- the last one stored
+        resource TEXT -- JSON: its OpenTelemetry attributes
+    ) WITHOUT ROWID""",
     "CREATE TABLE releases (name TEXT PRIMARY KEY, first_seen REAL NOT NULL) WITHOUT ROWID",
     "CREATE TABLE workers (id TEXT PRIMARY KEY, heard_at REAL NOT NULL) WITHOUT ROWID",
     """CREATE TABLE rollups (

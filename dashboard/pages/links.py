@@ -1,5 +1,6 @@
 """Every URL that a page writes, under the prefix at which the dashboard is served."""
 
+import os
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -8,6 +9,7 @@ from zlib import crc32
 
 from starlette.requests import Request
 
+from ...bus.errors import ConfigurationError
 from ...bus.messages.headers import LimitKey
 from ...collector.search.grammar import term
 
@@ -51,3 +53,14 @@ class Links:
 def _fingerprint(name: str) -> str:
     """Changes with the file, so that an upgrade never pairs new pages with cached scripts."""
     return f"{crc32((STATIC / name).read_bytes()):08x}"
+
+
+def checked_trace_url(given: str | None) -> str | None:
+    template = (
+        (given or os.environ.get("BUSLENS_TRACE_URL", "")).strip().replace("%7Btrace_id%7D", "{trace_id}")
+    )
+    if template and not (template.lower().startswith(("http://", "https://")) and "{trace_id}" in template):
+        raise ConfigurationError(
+            "The trace URL must be a link with {trace_id} in it, such as https://jaeger.example.com/trace/{trace_id}."
+        )
+    return template or None

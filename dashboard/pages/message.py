@@ -23,6 +23,7 @@ def message(request: Request) -> Response:
         view=view,
         timeline=timeline.draw(view.timeline, view.attempts, view.events),
         failed_attempts=[attempt for attempt in reversed(view.attempts) if attempt.failures],
+        trace_url=request.state.trace_url,
         state_of=timeline.STATE_OF,
         tracebacks_shown=TRACEBACKS_SHOWN,
     )

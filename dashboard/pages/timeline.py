@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from ...bus.messages.headers import LimitKey
-from ...collector.model import AttemptTrace, EventTrace, HandlerTrace, LogLine, Outcome, State
+from ...collector.model import AttemptTrace, EventTrace, HandlerTrace, LogLine, Outcome, SpanLine, State
 from ...operations.model import Segment, SegmentKind
 from ...operations.wording import key_name
 from .time_scale import Placed, Span, Tick, place, ticks
@@ -44,6 +44,7 @@ class HandlerRow:
     handler: HandlerTrace
     span: Span
     logs: list[LogLine]
+    spans: list[tuple[SpanLine, Span]]
 
 
 @dataclass
@@ -142,7 +143,16 @@ def _rows(pieces: Sequence[Piece], attempts: dict[int, AttemptTrace]) -> Iterato
             for line in row.attempt.logs:
                 logs[line.handler].append(line)
             row.handlers = [
-                HandlerRow(each, span.part(each.offset, each.duration, row.duration), logs.pop(each.name, []))
+                HandlerRow(
+                    each,
+                    span.part(each.offset, each.duration, row.duration),
+                    logs.pop(each.name, []),
+                    [
+                        (line, span.part(line.offset, line.duration, row.duration))
+                        for line in row.attempt.spans
+                        if line.handler == each.name
+                    ],
+                )
                 for each in row.attempt.handlers
             ]
             row.other_logs = [line for lines in logs.values() for line in lines]

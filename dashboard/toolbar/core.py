@@ -80,6 +80,7 @@ class Core:
             raise ConfigurationError(
                 "The toolbar takes a Collector that is attached to a bus: collector.attach(bus)."
             )
+        collector.require_local()
         self.collector = collector
         self._allow = allow or is_direct_loopback
         self._editor = editor

@@ -24,6 +24,7 @@ from .findings import LATE_AFTER, Attention, Finding, Link, Undecided
 from .incidents import read_incidents
 
 RECENT = 900.0
+_EXPORT_LATE_AFTER = 60.0
 _NEW_FOR = 3600.0
 _MOST_GROUPS = 10
 _GROWING_FROM = 20
@@ -245,6 +246,20 @@ def _drops(evidence: _Evidence) -> Verdicts:
         )
 
 
+def _export(evidence: _Evidence) -> Verdicts:
+    export = evidence.stats.traces and evidence.stats.traces.export
+    if export and export.waiting_since and export.waiting_since < evidence.stats.at - _EXPORT_LATE_AFTER:
+        yield Finding(
+            id="export",
+            severity="warning",
+            text=f"Spans from {evidence.ago(export.waiting_since)} are not exported yet",
+            detail=f"The backend failed: {export.error}" if export.is_failing else "",
+            cure="The spans are kept, and go when the backend takes them."
+            if export.is_failing
+            else "Check that a process which writes these traces has OTEL_EXPORTER_OTLP_ENDPOINT.",
+        )
+
+
 def _alerts(evidence: _Evidence) -> Verdicts:
     errors = [each.error for each, _ in (evidence.sources.store(read_incidents) or {}).values() if each.error]
     if errors:
@@ -265,5 +280,6 @@ _RULES: tuple[Callable[[_Evidence], Verdicts], ...] = (
     _chains,
     _schedules,
     _drops,
+    _export,
     _alerts,
 )

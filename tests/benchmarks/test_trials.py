@@ -24,6 +24,8 @@ def importable_benchmarks(monkeypatch):
             for name in (
                 "cancel",
                 "toolbar",
+                "export",
+                "remote-ingest",
                 "limit-rate",
                 "limit-other-key",
                 "limit-page",

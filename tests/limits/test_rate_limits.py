@@ -22,8 +22,10 @@ from buslens.bus.limits.definitions import Terms
 from buslens.bus.limits.inspection import find_key, key_states, known_limits, place_in_line
 from buslens.bus.limits.state import KeyState
 from buslens.bus.messages.headers import LimitKey
+from buslens.bus.testing import Harness
 from support.buses import dead_headers, drain, listening, stored
 from support.calls import Call, Unlimited, after, by_tenant, calls
+from support.depot import ShipOrder
 
 
 @given(
@@ -279,3 +281,19 @@ def test_a_function_that_fails_in_the_worker_loses_no_message(bus, harness, park
 def test_a_nonsensical_limit_is_refused(mistake, said):
     with pytest.raises(ConfigurationError, match=said):
         mistake(Bus(transports={"sync": "sync://"}))
+
+
+def test_the_oldest_wait_under_a_second_limit_moves_on_with_the_line(bus):
+    bus.route(ShipOrder, limits=[RateLimit("tight", 1, per=10), RateLimit("loose", 100, per=10)])
+
+    @bus.handler
+    def ship(message: ShipOrder): ...
+
+    with Harness(bus) as harness:
+        bus.dispatch_many(map(ShipOrder, range(2)))
+        for order in range(10):
+            harness.drain()
+            harness.advance(11)
+            bus.dispatch(ShipOrder(order))
+        harness.drain()
+        assert bus.clock() - key_states(bus.store, "loose")[0][0].waiting_since < 30

@@ -1,3 +1,4 @@
+from contextlib import closing
 from dataclasses import dataclass
 
 import pytest
@@ -6,6 +7,7 @@ from buslens.bus import Chain, Context
 from buslens.operations import InputError
 from buslens.operations.chains import chain_list, chain_view
 from buslens.operations.flow import MOST_LINES
+from support.depot import Depot, ShipOrder
 from support.message_states import Apologise, Render, studio
 
 __all__ = ["studio"]
@@ -106,3 +108,15 @@ def test_like_siblings_fold_around_the_message(studio):
     assert flow[1].brood.states == {"succeeded": 9999, "dead": 1}
     assert studio.collector.traces.count(flow[1].query) == 10_000
     assert studio.view(studio.send(1)[0]).flow == []
+
+
+def test_a_chain_whose_last_step_a_middleware_drops_is_completed():
+    async def drop_the_third(envelope, next):
+        return envelope if envelope.message.order == 3 else await next(envelope)
+
+    with closing((depot := Depot()).bus), closing(depot.collector):
+        depot.bus.middleware = (drop_the_third,)
+        depot.bus.dispatch(Chain(ShipOrder(1), ShipOrder(2), ShipOrder(3)))
+        depot.work()
+        with depot.collector.traces.reading() as connection:
+            assert connection.execute("SELECT state FROM chains").fetchall() == [("completed",)]

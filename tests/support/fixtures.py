@@ -11,7 +11,7 @@ def own_folder(tmp_path, monkeypatch):
     """Default locations are relative to the working folder, so each test gets its own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "140")
-    for name in [name for name in os.environ if name.startswith("BUSLENS_")]:
+    for name in [name for name in os.environ if name.startswith(("BUSLENS_", "OTEL_"))]:
         monkeypatch.delenv(name)
 
 

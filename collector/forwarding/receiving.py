@@ -1,0 +1,74 @@
+"""A remote collector's receiving side: from a request's body to shipments that are safe to store."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Iterable
+from io import BytesIO
+
+import msgspec
+from msgspec.structs import astuple, replace
+
+from ...bus.errors import BuslensError
+from ...bus.messages.headers import LimitKey
+from ...bus.quantities import format_size
+from ..payloads import LARGEST_PAYLOAD, payload_data
+from ..storage.shipments import Shipment
+from ..story import Story
+
+LARGEST_BATCH = 16 * 1024 * 1024
+# As a time, the year 5138: pages can still write it as a date.
+_LARGEST_NUMBER = 1e11
+_ID = re.compile(r"[\w.:@-]{1,200}")
+_TRACE = re.compile(r"[0-9a-f]{32} ([0-9a-f]{16})?")
+
+_decode_lines = msgspec.json.Decoder(Shipment).decode_lines
+_decode_keys = msgspec.json.Decoder(tuple[LimitKey, ...]).decode
+
+
+class MalformedBatch(BuslensError):
+    pass
+
+
+class OversizedBatch(BuslensError):
+    def __init__(self) -> None:
+        super().__init__(f"A batch is at most {format_size(LARGEST_BATCH)}, before and after compression.")
+
+
+def read_batch(gzipped: bytes) -> list[Shipment]:
+    try:
+        lines = gzip.GzipFile(fileobj=BytesIO(gzipped)).read(LARGEST_BATCH + 1)
+        if len(lines) > LARGEST_BATCH:
+            raise OversizedBatch
+        shipments = _decode_lines(lines)
+        for shipment in shipments:
+            _check([shipment.drops, shipment.number / 2**63])
+            for story in shipment.stories:
+                _complete(story)
+    except (OSError, EOFError, zlib.error, ValueError, OverflowError, RecursionError) as error:
+        raise MalformedBatch(f"The batch cannot be read: {str(error)[:200]}") from None
+    return shipments
+
+
+def _complete(story: Story) -> None:
+    facts, trace = story.facts, story.trace
+    if not _ID.fullmatch(story.id) or (trace and not _TRACE.fullmatch(f"{trace.trace_id} {trace.parent_id}")):
+        raise ValueError("it has a malformed id")
+    for record in (facts, *story.events, *story.logs):
+        _check(astuple(record))
+    _check([attempt for attempt, _ in story.failures])
+    if facts.keys:
+        _decode_keys(facts.keys)
+    if payload := story.payload:
+        if len(payload.json) > LARGEST_PAYLOAD:
+            raise ValueError("a payload is too long")
+        _check([payload.size])
+        story.payload = replace(payload, data=payload_data(payload.json))
+
+
+def _check(values: Iterable[object]) -> None:
+    for value in values:
+        if type(value) is tuple:
+            _check(value)
+        elif (type(value) is float or type(value) is int) and not -1e9 < value < _LARGEST_NUMBER:
+            raise ValueError("a number is out of range")

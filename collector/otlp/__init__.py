@@ -1,0 +1,1 @@
+"""OpenTelemetry. Only `settings` is imported while there is no endpoint."""
