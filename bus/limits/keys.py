@@ -51,7 +51,8 @@ class KeyNamer:
 
 
 def _is_secret(text: str, envelope: Envelope) -> bool:
-    seen = text[: 10 * MAX_LABEL]
+    # A tuple's parts have their colons escaped, and a secret is known only as it was written.
+    seen = text[: 10 * MAX_LABEL].replace(r"\:", ":")
     return bool(_TOKEN.search(seen)) or Redactor.of(envelope).text(seen) != seen
 
 

@@ -202,6 +202,7 @@ def test_a_permit_that_is_not_used_in_time_lapses_and_is_refunded(bus):
 @dataclass(frozen=True)
 class Keyed(Call):
     api_key: str = "hunter-two"
+    password: str = "bot:hunter-three"
 
 
 @pytest.mark.parametrize(
@@ -209,6 +210,7 @@ class Keyed(Call):
     [
         ({"key": lambda call: call.api_key}, "hunter-two"),
         ({"key": lambda call: (call.tenant, call.api_key)}, "acme:hunter-two"),
+        ({"key": lambda call: (call.tenant, call.password)}, r"acme:bot\:hunter-three"),
         ({"key": lambda call: "live_4eC39HqLyjWDarjtT1zdp7dc"}, "live_4eC39HqLyjWDarjtT1zdp7dc"),
         ({"key": by_tenant, "secret": True}, "acme"),
     ],
