@@ -80,9 +80,9 @@ def act(
         bus, traces, needs="traces" if searches and not rebuilds else "store", creates_traces=rebuilds
     ) as operations:
         selection = choose(operations, action.kind, scope)
-        described = f"{counted(len(selection.items), action.noun)} {selection.subject}".strip()
+        described = f"{counted(selection.fitting, action.noun)} {selection.subject}".strip()
         if dry_run:
-            document = to_json({"total": len(selection.items), "dry_run": True})
+            document = to_json({"total": selection.fitting, "dry_run": True})
             return (
                 write_json(document)
                 if as_json

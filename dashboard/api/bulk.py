@@ -33,7 +33,7 @@ def start(kind: Kind, operations: Operations, request: Request, order: Order) ->
     reason, pace = clean_reason(order.reason), control.checked_pace(order.pace)
     selection = choose(operations, kind, order)
     if order.dry_run:
-        return {"total": len(selection.items), "dry_run": True}
+        return {"total": selection.fitting, "dry_run": True}
     return control.start(
         operations, kind, selection, actor=request.state.viewer.name, reason=reason, pace=pace
     )

@@ -12,7 +12,7 @@ from ..failures.groups import clean_group_id
 from ..inputs import InputError, clean_id
 from ..names import key_named, queue_named, type_named
 from ..wording import key_name, short_name
-from .model import Item, Kind, Selection
+from .model import UNFIT, Item, Kind, Selection
 
 if TYPE_CHECKING:
     from ..service import Operations
@@ -51,20 +51,9 @@ class Scope(Struct, kw_only=True, forbid_unknown_fields=True):
 
 def choose(operations: "Operations", kind: Kind, scope: Scope) -> Selection:
     store, state = operations.bus.store, STATE_OF[kind]
-    ways = (
-        scope.deaths,
-        scope.ids,
-        scope.query,
-        scope.group,
-        scope.all or None,
-        scope.queue or scope.type or scope.key or None,
-    )
-    if sum(way is not None for way in ways) != 1:
-        raise InputError(
-            "Say which messages with exactly one of: ids, a query, a group, all, or a queue, type or key."
-        )
+    _check(scope)
     if scope.deaths is not None or scope.ids is not None:
-        return Selection(_named(store, scope), "")
+        return Selection(_named(store, state, scope), "")
     if scope.group is not None:
         group = clean_group_id(scope.group)
         items = _matching(operations, state, f"group:{group}")
@@ -96,12 +85,31 @@ def rows_of(store: Store, ids: Sequence[str]) -> Iterator[Row]:
         yield from store.rows(ids=ids[start : start + BATCH], limit=BATCH)
 
 
-def _named(store: Store, scope: Scope) -> list[Item]:
-    """One that the store lacks gets numbers that no row has, so that it counts as skipped."""
+def _check(scope: Scope) -> None:
+    """Whatever was ignored here would widen the set, as an unset shell variable would."""
+    names = {"queue": scope.queue, "type": scope.type, "key": scope.key}
+    for name, value in names.items():
+        if value == "":
+            raise InputError(f"The {name} is empty. Name one, or leave it out.")
+    if scope.limit is not None and scope.key is None:
+        raise InputError("Here limit is the name of a key's limit, not a number of messages. It needs a key.")
+    ways = (scope.deaths, scope.ids, scope.query, scope.group, scope.all or None, any(names.values()) or None)
+    if sum(way is not None for way in ways) != 1:
+        raise InputError(
+            "Say which messages with exactly one of: ids, a query, a group, all, or a queue, type or key."
+        )
+
+
+def _named(store: Store, state: RowState, scope: Scope) -> list[Item]:
+    """One that the action does not fit stays in the set, so that it counts as skipped."""
     seen = {clean_id(key): death for key, death in (scope.deaths or {}).items()}
     ids = list(dict.fromkeys(map(clean_id, scope.ids or ()))) or list(seen)
-    found = {row.id: Item(row.id, seen.get(row.id, row.deaths), row.revision) for row in rows_of(store, ids)}
-    return [found.get(each) or Item(each, -1, -1) for each in ids]
+    found = {
+        row.id: item_of(row)
+        for row in rows_of(store, ids)
+        if row.state == state and seen.get(row.id, row.deaths) == row.deaths
+    }
+    return [found.get(each) or Item(each, UNFIT, UNFIT) for each in ids]
 
 
 def _matching(operations: "Operations", state: RowState, query: str) -> list[Item]:

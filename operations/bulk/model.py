@@ -10,6 +10,8 @@ Kind = Literal["retry", "careful", "remove", "cancel", "hasten", "restore"]
 Status = Literal["running", "paused", "stopped", "done", "cancelled"]
 DEFAULT_PACE = 10.0
 MAX_PACE = 500.0
+UNFIT = -1
+"""Both numbers of an item that the action did not fit when it was chosen. No row has them."""
 
 _TITLES = {
     "retry": "Retry",
@@ -42,6 +44,10 @@ class Selection(Struct, frozen=True):
     subject: str
     """What was asked for, as a phrase that can follow "12 messages": `on media`."""
     group: str | None = None
+
+    @property
+    def fitting(self) -> int:
+        return sum(item.revision != UNFIT for item in self.items)
 
 
 class Flight(Struct, frozen=True, array_like=True):

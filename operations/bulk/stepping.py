@@ -10,7 +10,7 @@ from ...bus.stores.contract import Row, Store
 from ..leases import Lease
 from . import careful, records
 from .choosing import STATE_OF, item_of, rows_of
-from .model import Flight, Item, Kind, Run
+from .model import UNFIT, Flight, Item, Kind, Run
 
 if TYPE_CHECKING:
     from ..service import Operations
@@ -91,8 +91,10 @@ def _move(operations: "Operations", run: Run, taken_over: bool) -> set[str]:
 
 def _was_moved(kind: Kind, item: Item, row: Row | None) -> bool:
     """By a process that ended before it could say so."""
+    if item.revision == UNFIT:
+        return False
     if row is None:
-        return item.revision >= 0 and kind not in ("remove", "cancel")
+        return kind not in ("remove", "cancel")
     return row.revision == item.revision + 1
 
 

@@ -168,6 +168,30 @@ def test_a_misspelt_name_chooses_nothing_and_says_so(shop):
         start(shop, "cancel", type="Chrage")
 
 
+@pytest.mark.parametrize(
+    ("scope", "complaint"),
+    [
+        ({"all": True, "limit": "10"}, "not a number of messages"),
+        ({"queue": "payments", "limit": "10"}, "not a number of messages"),
+        ({"queue": "payments", "type": ""}, "The type is empty"),
+        ({"type": "Charge", "key": ""}, "The key is empty"),
+        ({"all": True, "queue": ""}, "The queue is empty"),
+    ],
+)
+def test_what_was_meant_to_narrow_the_set_is_never_ignored(shop, scope, complaint):
+    shop.dispatch(Charge(1))
+    with pytest.raises(InputError, match=complaint):
+        start(shop, "cancel", **scope)
+
+
+def test_only_the_named_messages_that_fit_count_as_changing(shop):
+    dead, died_again = shop.dead(2)
+    queued = shop.dispatch(Charge(3))
+    named = choose(shop.operations, "retry", Scope(ids=[dead, queued, "f" * 24]))
+    seen = choose(shop.operations, "retry", Scope(deaths={dead: 1, died_again: 7}))
+    assert (named.fitting, seen.fitting) == (1, 1)
+
+
 def test_a_careful_retry_stops_after_one_while_the_fault_stands(shop):
     first, *_ = shop.dead(30)
     shop.charged.clear()
