@@ -9,8 +9,10 @@ from ..bus.stores.contract import Row
 
 MAX_PAGE_SIZE = 1000
 # Quotes and punctuation that come along when an id is copied from JSON, a log line or a sentence.
-_AROUND_AN_ID = "\"'`“”‘’<>()[],;."
-_INVISIBLE = re.compile(r"[\s\u200b-\u200f\u2060\ufeff]")
+_QUOTES = "\"'`“”‘’"
+_AROUND_AN_ID = _QUOTES + "<>()[],;."
+_INVISIBLE = re.compile(r"[\u200b-\u200f\u2060\ufeff]")
+_LINK = re.compile(r".*/(?:messages|chains|groups)/([0-9a-f]+)(?:[/?#].*)?")
 
 
 class InputError(BuslensError, ValueError):
@@ -27,8 +29,10 @@ class NotFound(BuslensError, LookupError):
 
 
 def clean_id(pasted: str) -> str:
-    """An id as it is stored, whatever its case and the spaces or quotes around it."""
-    cleaned = _INVISIBLE.sub("", pasted).strip(_AROUND_AN_ID).lower()
+    """An id as it is stored, whatever its case and the spaces, quotes or link around it."""
+    cleaned = "".join(_INVISIBLE.sub("", pasted).split()).strip(_AROUND_AN_ID).lower()
+    if link := _LINK.fullmatch(cleaned):
+        return link[1]
     return cleaned.encode(errors="replace").decode()
 
 
@@ -51,7 +55,7 @@ def read_cursor(cursor: str) -> tuple[float, int]:
 
 def resolve_name(typed: str, known: Iterable[str], noun: str) -> str:
     """The known name that was meant: in any case, and by any ending of a dotted one."""
-    names, wanted = sorted(set(known)), typed.strip().strip("\"'")
+    names, wanted = sorted(set(known)), _INVISIBLE.sub("", typed).strip().strip(_QUOTES)
     if wanted in names:
         return wanted
     found = [name for name in names if f".{name}".casefold().endswith(f".{wanted}".casefold())]

@@ -49,6 +49,8 @@ def set_paused(operations: Operations, target: Target, paused: bool, *, actor: s
     else:
         name = (queue_named if field == "queue" else type_named)(store, operations.sources(), typed)
         subject, link = f"the {field} {name if field == 'queue' else short_name(name)}", "/queues"
+        if not paused:
+            pauses.active_pause(store, field, name)
         if not target.dry_run:
             pauses.pause(store, field, name, actor=actor) if paused else pauses.resume(store, field, name)
     if not target.dry_run:
@@ -70,6 +72,7 @@ def _named(target: Target) -> tuple[Literal["queue", "type", "key"], str, str | 
             clause.field not in ("queue", "type", "key", "limit")
             or clause.negated
             or len(clause.values) > 1
+            or clause.values[0].prefix
             or clause.field in given
         ):
             raise InputError(

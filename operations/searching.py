@@ -10,7 +10,7 @@ from ..collector.search.grammar import parse
 from .inputs import clean_id
 from .sources import Sources
 
-_MESSAGE_ID = re.compile(r"(?:\S*/(?:messages|chains)/)?([0-9a-f]{24})")
+_MESSAGE_ID = re.compile("[0-9a-f]{24}")
 # Alone, or inside a W3C traceparent.
 _TRACE_ID = re.compile(r"(?:traceparent:)?(?:[0-9a-f]{2}-)?([0-9a-f]{32})(?:-[0-9a-f]{16}-[0-9a-f]{2})?")
 _TRACED_READ = 50
@@ -46,8 +46,8 @@ def counts_by_state(sources: Sources, query: str) -> dict[State, int] | None:
 def jump(sources: Sources, pasted: str) -> Jump | None:
     """A chain's id is that of its first step, whose page shows the chain."""
     cleaned = clean_id(pasted)
-    if match := _MESSAGE_ID.fullmatch(cleaned):
-        ids = [match[1]]
+    if _MESSAGE_ID.fullmatch(cleaned):
+        ids = [cleaned]
         traced = sources.traces(lambda traces: traces.summaries(ids))
         return Jump(message_id=ids[0]) if traced or sources.store(lambda store: store.rows(ids=ids)) else None
     if match := _TRACE_ID.fullmatch(cleaned):

@@ -50,14 +50,16 @@ def pause(store: Store, target: Target, name: str, *, actor: str) -> None:
     store.commit([[_saved(Pause(target, name, actor, store.now()))]])
 
 
-def resume(store: Store, target: Target, name: str) -> None:
+def active_pause(store: Store, target: Target, name: str) -> Pause:
     for each in Pauses.read(store).active:
         if (each.target, each.name) == (target, name):
-            store.commit(
-                [[_saved(replace(each, lifted=True)) if target == "type" else Drop(SPACE, _key(each))]]
-            )
-            return
+            return each
     raise Conflict(f"The {target} {name} is not paused.")
+
+
+def resume(store: Store, target: Target, name: str) -> None:
+    each = active_pause(store, target, name)
+    store.commit([[_saved(replace(each, lifted=True)) if target == "type" else Drop(SPACE, _key(each))]])
 
 
 def finish_resumes(store: Store, pauses: Pauses) -> bool:

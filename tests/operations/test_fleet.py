@@ -83,12 +83,23 @@ def test_a_secret_key_is_found_and_paused_without_being_shown(studio):
         switch(studio, False, key=secret)
 
 
-@pytest.mark.parametrize("target", [{"queue": " MEDIA"}, {"type": "render"}, {"query": "Type: Render"}])
+@pytest.mark.parametrize(
+    "target",
+    [
+        {"queue": " MEDIA"},
+        {"queue": "\ufeff“media”\u200b"},
+        {"type": "render"},
+        {"type": "`Render`"},
+        {"query": "Type: Render"},
+    ],
+)
 def test_a_pause_holds_messages_until_it_is_lifted(studio, target):
     studio.route()
     [message] = studio.send(1)
     switch(studio, True, dry_run=True, **target)
     assert studio.operations.stats().pauses == []
+    with pytest.raises(Conflict, match="not paused"):
+        switch(studio, False, dry_run=True, **target)
     switch(studio, True, **target)
     studio.work()
     assert "ops has paused" in studio.standing(message)
@@ -106,6 +117,7 @@ def test_a_pause_holds_messages_until_it_is_lifted(studio, target):
         ({"queue": "meida"}, "Did you mean media"),
         ({"key": "acme"}, "No limit has this key"),
         ({"query": "timeout"}, "cancel them"),
+        ({"query": "queue:media*"}, "cancel them"),
     ],
 )
 def test_a_pause_of_nothing_is_refused(studio, target, complaint):
