@@ -68,12 +68,15 @@ def retry_rows(bus: Bus, rows: Sequence[Row], *, actor: str, reason: str | None 
 
 
 def remove_rows(bus: Bus, rows: Sequence[Row], *, actor: str, reason: str | None = None) -> list[str]:
-    return act(bus, _restated(bus, rows, "dead", "removed"), signals.operator_removed, actor, reason)
+    now = bus.store.now()
+    changes = [_restated(row, "removed", now) for row in rows if row.state == "dead"]
+    return act(bus, changes, signals.operator_removed, actor, reason)
 
 
 def restore_rows(bus: Bus, rows: Sequence[Row], *, actor: str, reason: str | None = None) -> list[str]:
     """Undo a removal or a cancellation."""
-    changes = _restated(bus, [row for row in rows if not is_cancelled(row)], "removed", "dead")
+    removed = [row for row in rows if row.state == "removed" and not is_cancelled(row)]
+    changes = [_restated(row, "dead", _time_of_death(row)) for row in removed]
     return act(bus, changes, signals.operator_restored, actor, reason) + uncancel_rows(
         bus, rows, actor=actor, reason=reason
     )
@@ -102,9 +105,14 @@ def _revived(row: Row, now: float) -> Update:
     )
 
 
-def _restated(bus: Bus, rows: Sequence[Row], old: RowState, new: RowState) -> list[Update]:
-    now = bus.store.now()
-    return [moved(row, state=new, due=now, revision=row.revision + 1) for row in rows if row.state == old]
+def _restated(row: Row, state: RowState, since: float) -> Update:
+    return moved(row, state=state, due=since, revision=row.revision + 1)
+
+
+def _time_of_death(removed: Row) -> float:
+    """The end of its last attempt, since its `due` has become the time of the removal."""
+    history = decode_headers(removed.headers).history
+    return min(history[-1].started_at + history[-1].duration, removed.due) if history else removed.due
 
 
 def _move_one(

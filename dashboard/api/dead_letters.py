@@ -46,7 +46,9 @@ def remove(operations: Operations, request: Request, seen: SeenDeath) -> object:
 def restore(operations: Operations, request: Request, why: Why) -> object:
     message_id = clean_id(request.path_params["id"])
     operations.restore(message_id, actor=request.state.viewer.name, reason=why.reason)
-    return {"id": message_id, "state": "dead"}
+    # It also undoes a cancelling, after which the message waits again.
+    view = operations.message(message_id)
+    return {"id": message_id, "state": view.summary.state if view else "unknown"}
 
 
 def edit(operations: Operations, request: Request, edited: Edited) -> object:

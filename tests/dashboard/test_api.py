@@ -54,6 +54,15 @@ def test_a_stale_death_conflicts(shop, api):
     assert api.get("/api/stats").json()["states"]["dead"] == 1
 
 
+def test_restoring_answers_with_the_state_that_the_message_is_back_in(shop, api):
+    [dead] = shop.dead()
+    waiting = shop.dispatch(Charge(2))
+    api.post(f"/api/dead-letters/{dead}/remove")
+    api.post(f"/api/messages/{waiting}/cancel")
+    states = [api.post(f"/api/dead-letters/{each}/restore").json()["state"] for each in (dead, waiting)]
+    assert states == ["dead", "queued"]
+
+
 def test_actions_on_many(shop, api):
     first, second = shop.dead(2, note="overdraft")
     shop.dead(3, note="expired")

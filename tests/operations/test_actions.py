@@ -46,6 +46,31 @@ def test_a_finished_message_conflicts_and_an_unheard_of_one_is_not_found(shop):
         shop.operations.retry("f" * 24, actor="ops")
 
 
+def test_an_undone_removal_keeps_its_time_of_death_and_its_place(shop):
+    older, newer = shop.dead(2)
+    died_at = shop.operations.dead_letters().items[1].died_at
+    shop.skew += 3600
+    shop.operations.remove(older, actor="ops")
+    shop.operations.restore(older, actor="ops")
+    letters = shop.operations.dead_letters().items
+    assert [each.id for each in letters] == [newer, older]
+    assert letters[1].died_at == pytest.approx(died_at, abs=60)
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        "\ufeff“{}”\n",
+        "https://ops.example.com/bus/messages/{}",
+        "<http://localhost:8000/messages/{}/edit#top>",
+    ],
+)
+def test_an_id_is_read_as_it_was_pasted(shop, pasted):
+    [message_id] = shop.dead()
+    shop.operations.retry(pasted.format(message_id), actor="ops")
+    assert shop.state(message_id) == "queued"
+
+
 def test_paging_lists_each_dead_letter_once(untraced_shop):
     ids = untraced_shop.dead(10)
     first = untraced_shop.operations.dead_letters(limit=5)
