@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
+from difflib import SequenceMatcher, get_close_matches
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
@@ -149,17 +149,30 @@ def with_assignments(payload: str, assignments: Sequence[str]) -> str:
             old = holder[last] if isinstance(holder, list) else holder.get(last)
         except (LookupError, ValueError, TypeError, AttributeError):
             raise InputError(f"The payload has no place {path.strip()[:60]!r}.") from None
-        holder[last] = _assigned(typed.strip(), old)
+        if isinstance(holder, dict) and last not in holder:
+            _refuse_misspelling(last, holder)
+        holder[last] = _assigned(path.strip(), typed.strip(), old)
     return exact_json.pretty(data)
 
 
-def _assigned(typed: str, old: Any) -> Any:
+def _refuse_misspelling(name: str, fields: dict[str, Any]) -> None:
+    """Decoding passes over an unknown field, so the message would run again as it was."""
+    by_folded = {each.casefold(): each for each in fields}
+    for close in get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.85):
+        raise InputError(
+            f"There is no field {name[:60]!r}. Did you mean {by_folded[close]}? To add it, use the editor."
+        )
+
+
+def _assigned(path: str, typed: str, old: Any) -> Any:
     try:
         value = exact_json.decode(typed)
     except InputError:
         if old is None or isinstance(old, str):
             return typed
-        raise
+        raise InputError(
+            f"{path[:60]} is not text, so its value must be JSON, such as 1250.5, true, null or [1, 2]."
+        ) from None
     return typed if isinstance(old, str) and not isinstance(value, str | None) else value
 
 

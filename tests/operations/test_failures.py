@@ -196,6 +196,24 @@ def test_an_unsound_edit_is_refused(shop, payout, old, new, reason, complaint):
     assert shop.state(payout.id) == "dead"
 
 
+@pytest.mark.parametrize(
+    ("assignment", "complaint"),
+    [
+        ("Currency=EUR", "Did you mean currency?"),
+        ("curency=EUR", "Did you mean currency?"),
+        ("account=1,000", "account is not text, so its value must be JSON"),
+    ],
+)
+def test_a_mistyped_assignment_is_refused(shop, payout, assignment, complaint):
+    with pytest.raises(InputError, match=complaint):
+        with_assignments(Editor(shop.operations, payout.id).draft().payload, [assignment])
+
+
+def test_an_assignment_can_add_a_field():
+    added = with_assignments('{"line1": "a"}', ["tenant=acme", "line2=b"])
+    assert json.loads(added) == {"line1": "a", "tenant": "acme", "line2": "b"}
+
+
 def test_only_a_dead_letter_can_be_edited(shop):
     with pytest.raises(Conflict, match="not a dead letter"):
         Editor(shop.operations, shop.dispatch(Charge(1)))
