@@ -26,6 +26,7 @@ _STATE_SYNONYMS = {
 }
 _ID = re.compile(r"[0-9a-f]{24}|[0-9a-f]{32}")
 _LARGEST_NUMBER = 10**9 - 1
+_CONJUNCTIONS = ("&", "&&", "+")
 
 
 class Option(Struct, frozen=True):
@@ -56,7 +57,7 @@ def plan_query(query: str, now: float) -> Plan:
     clauses = [
         clause for clause in parse(query) if clause.field or any(value.text for value in clause.values)
     ]
-    for clause in [clause for clause in clauses if not _is_punctuation(clause)] or clauses:
+    for clause in _without_punctuation(clauses) or clauses:
         if clause.field in ("since", "until"):
             _bound_time(plan, clause, now)
         elif clause.field == "duration":
@@ -69,9 +70,13 @@ def plan_query(query: str, now: float) -> Plan:
     return plan
 
 
-def _is_punctuation(clause: Clause) -> bool:
-    """As the `=` in a pasted line, which is not indexed."""
-    return clause.field is None and not any(words(fold(value.text)) for value in clause.values)
+def _without_punctuation(clauses: list[Clause]) -> list[Clause]:
+    """The `=` among a pasted line's words is not indexed. With no words, a sign such as `€` is the search."""
+    bare = [clause for clause in clauses if clause.field is None]
+    signs = [clause for clause in bare if not any(words(fold(value.text)) for value in clause.values)]
+    if len(signs) == len(bare):
+        signs = [clause for clause in signs if clause.values[0].text in _CONJUNCTIONS]
+    return [clause for clause in clauses if clause not in signs]
 
 
 def _options(field: str | None, value: Value) -> list[Option]:

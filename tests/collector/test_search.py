@@ -251,6 +251,13 @@ def test_long_repetitive_values_are_refused_without_hanging(query):
         plan_query(query, NOON)
 
 
+def test_a_symbol_still_narrows_a_search_that_has_filters(archive):
+    euros = archive.add({"sign": "€"}, state="dead")
+    dollars = archive.add({"sign": "$"}, state="dead")
+    assert archive.find("€") == archive.find("state:dead €") == [euros]
+    assert archive.find("state:dead && payload.sign:$") == [dollars]
+
+
 def test_a_phrase_is_found_deep_in_a_long_text(archive):
     filler = " ".join(f"w{n}" for n in range(1000))
     long = archive.add({"text": f"{filler} write to ann@example.org"})
