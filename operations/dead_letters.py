@@ -3,6 +3,7 @@
 from ..bus.stores.contract import Row
 from ..collector import Traces
 from ..collector.model import Summary
+from ..collector.search.grammar import narrowed
 from .inputs import cursor_after, read_cursor
 from .model import DeadLetter, DeadLetterList
 from .reconcile import with_row
@@ -33,7 +34,7 @@ def dead_letter_list(sources: Sources, cursor: str | None, limit: int, query: st
 
 
 def _matching(sources: Sources, query: str, cursor: str | None, limit: int) -> DeadLetterList:
-    search = f"state:dead {query}"
+    search = narrowed("state:dead", query)
     page = sources.traces(lambda traces: traces.messages(search, cursor, limit))
     found = page.items if page else []
     stored = sources.store(lambda store: store.rows(ids=[each.id for each in found], limit=limit))

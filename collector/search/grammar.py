@@ -169,3 +169,8 @@ def term(field: str, value: str) -> str:
     if not re.fullmatch(r"\w[\w.@/-]*", value):
         value = '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'
     return f"{field}:{value}"
+
+
+def narrowed(clause: str, query: str) -> str:
+    """Both must match. With only a space between, a query that begins with a comma would widen the clause."""
+    return f"{clause} AND {query}" if query else clause

@@ -7,6 +7,7 @@ from starlette.routing import Route
 
 from ...collector.model import STATES, State
 from ...collector.search import QueryError
+from ...collector.search.grammar import narrowed
 from ...operations.model import MessageList
 from ...operations.searching import counts_by_state, jump
 from .links import Links
@@ -35,11 +36,12 @@ def messages(request: Request) -> Response:
         return RedirectResponse(
             links.message(target.message_id) if target.message_id else links.to("/messages", q=target.query)
         )
+    listed = narrowed(f"state:{state}", query) if state else query
     # While rows.js holds the list still, it asks for the rows on screen, which may have left this page.
     if held := request.headers.get("Buslens-Held-Rows"):
         search, start = f"id:{held}", None
     else:
-        search, start = f"state:{state} {query}" if state else query, cursor
+        search, start = listed, cursor
     problem = None
     try:
         found = request.state.operations.messages(search, start, PAGE_SIZE)
@@ -54,6 +56,7 @@ def messages(request: Request) -> Response:
         problem=problem,
         matches=counts_by_state(sources, query) if query and not problem else None,
         query=query,
+        listed=listed,
         state=state,
         cursor=cursor,
         states=STATES,

@@ -8,6 +8,7 @@ from msgspec import Struct
 from ...bus.diagnostics.redaction import Redactor
 from ...bus.messages.headers import decode_headers
 from ...bus.stores.contract import Row, RowState, Store
+from ...collector.search.grammar import narrowed, parse
 from ..failures.groups import clean_group_id
 from ..inputs import InputError, clean_id
 from ..names import key_named, queue_named, type_named
@@ -72,8 +73,8 @@ def estimate(operations: "Operations", kind: Kind, scope: Scope) -> int:
     state = STATE_OF[kind]
     if scope.all:
         return sum(count.total for count in operations.bus.store.counts(state=state))
-    query = f"group:{clean_group_id(scope.group)}" if scope.group else scope.query
-    return operations.traces.count(f"{_SEARCHED[state]} {query}")
+    query = f"group:{clean_group_id(scope.group)}" if scope.group else scope.query or ""
+    return operations.traces.count(narrowed(_SEARCHED[state], query))
 
 
 def item_of(row: Row) -> Item:
@@ -116,11 +117,12 @@ def _matching(operations: "Operations", state: RowState, query: str) -> list[Ite
     if not query.strip():
         raise InputError("The query is empty. To choose every message, ask for all of them.")
     # Search passes over punctuation, so such a query would choose everything.
-    if not any(map(str.isalnum, query)):
+    typed = "".join((clause.field or "") + value.text for clause in parse(query) for value in clause.values)
+    if not any(map(str.isalnum, typed)):
         raise InputError(f"The query {query[:60]!r} has no word or field to search for.")
     operations.attach()
     operations.collector.catch_up() if state == "dead" else operations.collector.flush()
-    ids = operations.traces.ids(f"{_SEARCHED[state]} {query}")
+    ids = operations.traces.ids(narrowed(_SEARCHED[state], query))
     return [item_of(row) for row in rows_of(operations.bus.store, ids) if row.state == state]
 
 

@@ -126,9 +126,10 @@ def test_a_query_finds_every_dead_letter_even_without_traces(application, reques
     shop.dead(3, note="expired")
     assert [item.id for item in choose(shop.operations, "remove", Scope(query="overdraft")).items] == wanted
     assert start(shop, "remove", query="state:succeeded").total == 0
+    assert start(shop, "remove", query=", failed").total == 0
 
 
-@pytest.mark.parametrize("query", ['""', "-", "!!!", "\u200b"])
+@pytest.mark.parametrize("query", ['""', "-", "!!!", "\u200b", "AND "])
 def test_a_query_with_nothing_to_search_for_does_not_choose_everything(shop, query):
     shop.dead()
     with pytest.raises(InputError, match="no word or field"):
