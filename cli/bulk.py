@@ -71,7 +71,7 @@ def act(
     scope, reason, pace = (
         Scope(ids=_split(ids) if ids else None, **chosen),
         clean_reason(reason),
-        control.checked_pace(pace),
+        control.checked_pace(action.kind, pace),
     )
     searches = scope.query is not None or scope.group is not None
     # A search needs traces, and those of dead letters can be made again from the store.

@@ -30,7 +30,7 @@ class Order(Scope, kw_only=True):
 
 
 def start(kind: Kind, operations: Operations, request: Request, order: Order) -> object:
-    reason, pace = clean_reason(order.reason), control.checked_pace(order.pace)
+    reason, pace = clean_reason(order.reason), control.checked_pace(kind, order.pace)
     selection = choose(operations, kind, order)
     if order.dry_run:
         return {"total": selection.fitting, "dry_run": True}

@@ -48,7 +48,7 @@ def ask(request: Request, form: Form) -> Response:
 
 def start(request: Request, form: Form) -> Response:
     order, operations = read_form(form, Order), request.state.operations
-    reason, pace = clean_reason(order.reason), control.checked_pace(order.pace)
+    reason, pace = clean_reason(order.reason), control.checked_pace(order.kind, order.pace)
     selection = choose(operations, order.kind, order)
     return report(
         request,

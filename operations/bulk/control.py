@@ -35,7 +35,7 @@ def start(
     pace: float | None = None,
 ) -> Operation:
     """It takes the first step itself, so a small operation is done when this returns."""
-    store, pace = operations.bus.store, checked_pace(pace)
+    store, pace = operations.bus.store, checked_pace(kind, pace)
     operation = Operation(
         id=new_id(),
         kind=kind,
@@ -45,7 +45,7 @@ def start(
         reason=audit.clean_reason(reason),
         started_at=store.now(),
         total=len(selection.items),
-        pace=pace if kind == "careful" else None,
+        pace=pace,
     )
     if not selection.items:
         operation.status, operation.ended_at = "done", operation.started_at
@@ -55,7 +55,11 @@ def start(
     return _set_going(operations, operation.id)
 
 
-def checked_pace(pace: float | None) -> float:
+def checked_pace(kind: Kind, pace: float | None) -> float | None:
+    if kind != "careful":
+        if pace is not None:
+            raise InputError("Only a careful retry keeps a pace. Leave the pace out, or retry carefully.")
+        return None
     if pace is not None and not (math.isfinite(pace) and 0 < pace <= MAX_PACE):
         raise InputError(f"The pace is in messages a second, above 0 and up to {MAX_PACE:g}; not {pace:g}.")
     return pace or DEFAULT_PACE

@@ -112,7 +112,7 @@ class Operation(Struct, kw_only=True):
                 "waiting": self.waiting,
             }
             said = (
-                ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "None tried yet"
+                ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "None tried"
             ) + "."
         else:
             said = f"{_DEEDS[self.kind]} {counted(self.moved, 'message')}."

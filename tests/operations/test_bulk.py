@@ -248,3 +248,9 @@ def test_a_careful_retry_keeps_its_pace_and_sends_little_to_a_queue_with_no_work
 def test_a_nonsensical_pace_is_refused(shop, pace):
     with pytest.raises(InputError, match="messages a second"):
         start(shop, "careful", pace=pace, all=True)
+
+
+def test_a_pace_that_would_not_be_kept_is_refused(shop):
+    shop.dead(2)
+    with pytest.raises(InputError, match="Only a careful retry"):
+        start(shop, "retry", pace=1, all=True)
