@@ -63,7 +63,8 @@ def key_states(
 
 def find_key(store: Store, limit: str, key: str) -> KeyState | None:
     """By the key itself, or by its digest."""
-    records = store.records(keys_space(limit), keys=[key, KeyNamer(store).digest(limit, key)])
+    digests = [KeyNamer(store).digest(limit, key), *([key] if key.isascii() else [])]
+    records = store.records(keys_space(limit), keys=digests)
     return read_state(records[0].value) if records else None
 
 

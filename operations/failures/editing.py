@@ -152,7 +152,10 @@ def with_assignments(payload: str, assignments: Sequence[str]) -> str:
         if isinstance(holder, dict) and last not in holder:
             _refuse_misspelling(last, holder)
         holder[last] = _assigned(path.strip(), typed.strip(), old)
-    return exact_json.pretty(data)
+    try:
+        return exact_json.pretty(data)
+    except UnicodeError:
+        raise InputError("An assignment is not UTF-8 text. Check the terminal's encoding.") from None
 
 
 def _refuse_misspelling(name: str, fields: dict[str, Any]) -> None:

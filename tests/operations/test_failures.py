@@ -201,6 +201,7 @@ def test_an_unsound_edit_is_refused(shop, payout, old, new, reason, complaint):
     [
         ("Currency=EUR", "Did you mean currency?"),
         ("curency=EUR", "Did you mean currency?"),
+        ("currency=caf\udce9", "not UTF-8"),
         ("account=1,000", "account is not text, so its value must be JSON"),
     ],
 )

@@ -65,6 +65,7 @@ def test_keys_come_largest_backlog_first_with_their_figures(studio):
     first = limit_list(studio.operations.sources(), name="API", count=2).items[0]
     assert [key.label for key in keys(studio, name="api", cursor=first.next)] == ["few"]
     assert [key.label for key in keys(studio, key=" some ")] == ["some"]
+    assert keys(studio, key="caf\udce9") == []
     with pytest.raises(InputError, match="not a cursor"):
         keys(studio, name="api", cursor="x")
 
