@@ -17,6 +17,8 @@ from .stored import StoredMessage
 FILTERS = ("running", "stalled", *get_args(ChainState)[1:])
 STEPS_IN_A_ROW = 7
 STEPS_ON_A_PAGE = 100
+# Few enough that a page opens with its current step in view.
+_MOST_STEPS_BEFORE = 5
 
 
 class Step(Struct, frozen=True):
@@ -100,7 +102,9 @@ def _view(sources: Sources, front: Summary, count: int, first: int | None) -> Ch
             *(with_row(None, StoredMessage(row), now).chain_length or 1 for row in rows),
         ]
     )
-    start = max(0, min(position - count // 2 if first is None else first, length - count))
+    if first is None:
+        first = position - min(count // 2, _MOST_STEPS_BEFORE)
+    start = max(0, min(first, length - count))
     shown = range(start, min(start + count, length))
     traced = sources.query(relations.read_steps, chain_id, shown) or {}
     reached = traced | {position: front}

@@ -76,6 +76,7 @@ def test_a_long_chain_is_shown_a_stretch_at_a_time(studio):
     studio.work()
     [chain] = chains(studio)
     assert (chain.length, states(chain)) == (1000, ["succeeded"] * 3 + ["dead"] + ["(Render)"] * 3)
+    assert chain_view(studio.operations.sources(), first).steps[5].message.state == "dead"
     end = chain_view(studio.operations.sources(), first, first=5000)
     assert ([step.position for step in end.steps], set(states(end))) == (list(range(900, 1000)), {"(Render)"})
 
