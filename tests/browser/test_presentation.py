@@ -79,3 +79,11 @@ def test_axe_finds_nothing_serious(depot, page, visit, scheme):
     check()
     page.keyboard.press("?")
     check()
+
+
+def test_a_phone_shows_every_state_that_a_queue_has_messages_in(depot, page, visit):
+    depot.dead_letters(2)
+    depot.dispatch(delay=3600)
+    page.set_viewport_size({"width": 390, "height": 800})
+    visit("/queues")
+    expect(page.locator("#queue-shipping").get_by_text("1 delayed · 2 dead")).to_be_visible()

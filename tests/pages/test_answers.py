@@ -143,3 +143,12 @@ def test_counts_and_times_are_humane():
     assert [compact_count(count) for count in counts] == ["0", "999", "1k", "14.3k", "1M", "2.5B"]
     times = [relative_time(at, now=0) for at in (-0.2, -59.9, -7300, 240)]
     assert times == ["just now", "59 s ago", "2 h ago", "in 4 min"]
+
+
+def test_the_overview_folds_no_fault_away(depot, client):
+    for error in (KeyError, OSError, ValueError, TypeError, IndexError):
+        depot.dead_letters(error=error())
+    depot.dispatch()
+    page = client.get("/")
+    assert "6 things need you" in text_of(page)
+    assert "no live worker" in page.text.partition('id="attention"')[2].partition("<details")[0]
