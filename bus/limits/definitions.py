@@ -10,10 +10,12 @@ from pathlib import PurePath
 from typing import Any, ClassVar, Literal
 from uuid import UUID
 
+import msgspec
 from msgspec import Struct
 
 from ..diagnostics.redaction import Redactor
 from ..errors import ConfigurationError, LimitError
+from ..messages import pydantic_models
 from ..messages.envelope import Envelope
 from ..quantities import Duration, seconds
 from ..routing.names import checked_name
@@ -24,6 +26,7 @@ Amount = int | Callable[[Any], int]
 
 WHOLE_LIMIT = "(all)"
 _KEY_PARTS = (str, bytes, int, float, UUID, Decimal, date, PurePath, type(None))
+_in_one_order = msgspec.json.Encoder(enc_hook=pydantic_models.to_json, order="deterministic").encode
 
 
 class Terms(Struct, frozen=True, array_like=True):
@@ -200,7 +203,13 @@ class Deduplicate(Limit):
 
     def key_of(self, envelope: Envelope) -> str:
         """With no key function, equal messages are duplicates."""
-        return super().key_of(envelope) if self.key else f"{envelope.type} {envelope.body!r}"
+        if self.key:
+            return super().key_of(envelope)
+        try:
+            # The body will not do: it keeps a dict's order, and a set's differs between processes.
+            return f"{envelope.type} {_in_one_order(envelope.message)!r}"
+        except (TypeError, ValueError, OverflowError):
+            return f"{envelope.type} {envelope.body!r}"
 
     def terms(self, envelope: Envelope) -> Terms:
         return Terms(self.kind, 1, seconds(self.ttl, "ttl"))

@@ -1,6 +1,7 @@
 import contextlib
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import pytest
 
@@ -52,6 +53,24 @@ def test_with_no_key_equal_messages_are_duplicates_even_in_one_batch(bus):
     calls(bus, Deduplicate("same"))
     assert [each.duplicate for each in bus.dispatch_many([Call(1), Call(2), Call(1)])] == [False, False, True]
     assert len(stored(bus)) == 2
+
+
+@dataclass(frozen=True)
+class Reindex:
+    weights: dict[str, int]
+    shards: frozenset[int]
+
+
+def test_equal_messages_are_duplicates_whatever_the_order_of_their_dicts_and_sets(bus):
+    bus.route(Reindex, limits=[Deduplicate("same")])
+    sent = bus.dispatch_many(
+        [
+            Reindex({"a": 1, "b": 2}, frozenset([0, 8])),
+            Reindex({"b": 2, "a": 1}, frozenset([8, 0])),
+            Reindex({"a": 2, "b": 1}, frozenset([0, 8])),
+        ]
+    )
+    assert [each.duplicate for each in sent] == [False, True, False]
 
 
 def test_of_concurrent_duplicates_one_is_stored(bus):
