@@ -5,6 +5,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from buslens.bus import Unrecoverable
+from buslens.bus.controls.pauses import pause
 from buslens.dashboard import Switch, Viewer
 
 MARKUP = "<i>\"'&amp;</i>"
@@ -87,3 +88,13 @@ def test_a_phone_shows_every_state_that_a_queue_has_messages_in(depot, page, vis
     page.set_viewport_size({"width": 390, "height": 800})
     visit("/queues")
     expect(page.locator("#queue-shipping").get_by_text("1 delayed · 2 dead")).to_be_visible()
+
+
+def test_many_queues_push_neither_the_pages_nor_a_switch_out_of_a_low_window(depot, page, visit):
+    for number in range(12):
+        pause(depot.bus.store, "queue", f"queue-{number}", actor="ops")
+    switch = Switch("outage", "Outage", "Shipping fails.", lambda: True, lambda on: None)
+    page.set_viewport_size({"width": 1280, "height": 650})
+    visit("/activity", depot.dashboard(switches=[switch]))
+    for part in (".brand", "#navigation-pages", "#switch-outage", "#navigation-viewer"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1, timeout=2000)
