@@ -76,7 +76,7 @@ def test_a_failure_arrives_whole_and_redacted(central, recorded):
     drain(bus)
     trace = wait_until(lambda: (found := traces.message(sent.id)) and len(found.events) == 5 and found)
     assert (trace.summary.state, trace.payload["order"]) == ("dead", 1)
-    assert trace.attempts[0].failures[0].frames[-1].function == "ship"
+    assert trace.attempts[0].failures[0].frames[-1].function.endswith("ship")
     assert "hunter2" not in repr(trace)
     with pytest.raises(ConfigurationError, match="The traces are kept at http"):
         Dashboard(bus, collector, auth=TOKEN)

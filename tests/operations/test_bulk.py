@@ -126,9 +126,10 @@ def test_a_query_finds_every_dead_letter_even_without_traces(application, reques
     shop.dead(3, note="expired")
     assert [item.id for item in choose(shop.operations, "remove", Scope(query="overdraft")).items] == wanted
     assert start(shop, "remove", query="state:succeeded").total == 0
+    assert start(shop, "remove", query=", failed").total == 0
 
 
-@pytest.mark.parametrize("query", ['""', "-", "!!!", "\u200b"])
+@pytest.mark.parametrize("query", ['""', "-", "!!!", "\u200b", "AND "])
 def test_a_query_with_nothing_to_search_for_does_not_choose_everything(shop, query):
     shop.dead()
     with pytest.raises(InputError, match="no word or field"):
@@ -166,6 +167,30 @@ def test_a_misspelt_name_chooses_nothing_and_says_so(shop):
         start(shop, "cancel", queue="paymnets")
     with pytest.raises(InputError, match=r"Did you mean support\.shop\.Charge"):
         start(shop, "cancel", type="Chrage")
+
+
+@pytest.mark.parametrize(
+    ("scope", "complaint"),
+    [
+        ({"all": True, "limit": "10"}, "not a number of messages"),
+        ({"queue": "payments", "limit": "10"}, "not a number of messages"),
+        ({"queue": "payments", "type": ""}, "The type is empty"),
+        ({"type": "Charge", "key": ""}, "The key is empty"),
+        ({"all": True, "queue": ""}, "The queue is empty"),
+    ],
+)
+def test_what_was_meant_to_narrow_the_set_is_never_ignored(shop, scope, complaint):
+    shop.dispatch(Charge(1))
+    with pytest.raises(InputError, match=complaint):
+        start(shop, "cancel", **scope)
+
+
+def test_only_the_named_messages_that_fit_count_as_changing(shop):
+    dead, died_again = shop.dead(2)
+    queued = shop.dispatch(Charge(3))
+    named = choose(shop.operations, "retry", Scope(ids=[dead, queued, "f" * 24]))
+    seen = choose(shop.operations, "retry", Scope(deaths={dead: 1, died_again: 7}))
+    assert (named.fitting, seen.fitting) == (1, 1)
 
 
 def test_a_careful_retry_stops_after_one_while_the_fault_stands(shop):
@@ -223,3 +248,9 @@ def test_a_careful_retry_keeps_its_pace_and_sends_little_to_a_queue_with_no_work
 def test_a_nonsensical_pace_is_refused(shop, pace):
     with pytest.raises(InputError, match="messages a second"):
         start(shop, "careful", pace=pace, all=True)
+
+
+def test_a_pace_that_would_not_be_kept_is_refused(shop):
+    shop.dead(2)
+    with pytest.raises(InputError, match="Only a careful retry"):
+        start(shop, "retry", pace=1, all=True)
