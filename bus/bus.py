@@ -49,8 +49,8 @@ class Bus(Registry):
         super().__init__()
         if default_queue is not None:
             checked_name(default_queue, "default_queue")
-        self.clock = clock
         self.store = store_at(url, clock)
+        self.clock = self.store.clock
         self.middleware = checked_middleware(middleware)
         self.instruments = list(instruments)
         self.observers: list[Observer] = []

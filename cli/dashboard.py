@@ -53,7 +53,7 @@ def dashboard(
     webhook = os.environ.get("BUSLENS_ALERT_WEBHOOK", "").strip()
     alerts = Alerts(webhook, public_url=public_url) if webhook else None
     with closing(Bus(bus)) as served, closing(Collector(traces)) as collector:
-        absent = absent_files(served.store.location, collector.location)
+        absent = absent_files(served.store, collector.location)
 
         def announce(url: str) -> None:
             # A lasting token stays out of the output, which is often kept as a log.

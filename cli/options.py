@@ -13,6 +13,7 @@ from ..bus.errors import ConfigurationError, StoreError
 from ..bus.quantities import parse_duration, parse_size
 
 if TYPE_CHECKING:
+    from ..bus.stores.contract import Store
     from ..operations import Operations
     from ..operations.sources import Source
 
@@ -92,7 +93,7 @@ def opened(
     from ..operations import Operations
 
     with closing(Bus(bus_url)) as bus, closing(Collector(traces_path)) as collector:
-        absent = absent_files(bus.store.location, collector.location)
+        absent = absent_files(bus.store, collector.location)
         if creates_traces:
             absent.pop("traces", None)
         if needs in absent:
@@ -100,12 +101,12 @@ def opened(
         yield Operations(bus, collector, absent=absent)
 
 
-def absent_files(store_url: str, traces_path: str) -> dict["Source", str]:
+def absent_files(store: "Store", traces_path: str) -> dict["Source", str]:
     """A sentence for each of the two that does not exist."""
     absent: dict[Source, str] = {}
-    store_path = store_url.removeprefix("sqlite:///")
-    if not os.path.exists(store_path):
-        absent["store"] = f"There is no store at {store_path}. Name one with --bus or $BUSLENS_BUS."
+    if not store.exists():
+        place = store.location.removeprefix("sqlite:///")
+        absent["store"] = f"There is no store at {place}. Name one with --bus or $BUSLENS_BUS."
     if not os.path.exists(traces_path):
         absent["traces"] = (
             f"There are no traces at {traces_path}. Name them with --traces or $BUSLENS_TRACES."

@@ -37,7 +37,7 @@ def replay(
     with contextlib.ExitStack() as stack:
         with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
             bus = load_bus(target)
-            with opened(url or bus.store.location, None, needs="store") as operations:
+            with opened(url or bus.store.url, None, needs="store") as operations:
                 row = stored_original(operations.bus.store, message_id)
             report, errors = stack.enter_context(replayed(bus, row, all_handlers=all_handlers))
         write_json(to_json(report)) if as_json else write(*_described(report))

@@ -11,7 +11,7 @@ from ..bus.messages.envelope import Envelope
 from ..bus.messages.headers import Headers, decode_headers
 from ..bus.messages.pydantic_models import explain
 from ..bus.stores.contract import RowState
-from .attention.findings import Finding
+from .attention.findings import Finding, Severity
 from .wording import counted
 
 _BATCH = 200
@@ -51,6 +51,12 @@ def examine_code(bus: Bus) -> Iterator[Finding]:
                 text=f"{plan.name} cannot be stored",
                 cure=str(error),
             )
+
+
+def examine_server(bus: Bus) -> Iterator[Finding]:
+    for risk in bus.store.risks():
+        severity: Severity = "fault" if risk.is_grave else "warning"
+        yield Finding(id=f"server:{risk.setting}", severity=severity, text=risk.text, cure=risk.cure)
 
 
 def examine_store(bus: Bus) -> Iterator[Finding]:

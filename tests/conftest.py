@@ -4,11 +4,17 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = ["support.fixtures", "support.postgres"]
+pytest_plugins = ["support.fixtures", "support.servers"]
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+    parser.addoption(
+        "--store",
+        default="sqlite",
+        choices=["sqlite", "postgres", "pgbouncer", "redis"],
+        help="the store for tests that name none",
+    )
 
 
 @pytest.hookimpl(wrapper=True)

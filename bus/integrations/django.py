@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import ConfigurationError
 from ..handling.drivers import SYNC, Driver, run_sync
 from ..sending.parcels import Outgoing, Parcel, announce_held, discard
-from ..transactions.outbox import Outbox, checked_dialect, store_tag, sweepable_file
+from ..transactions.outbox import Outbox, checked_dialect, sweepable_file
 from ..transactions.transaction import ROLLED_BACK, UNTIL_COMMIT, release_committed
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Atomic:
                 if connection.vendor == "sqlite"
                 else None
             )
-            await _outbox_of(connection).write(outgoing, await driver.call(store_tag, bus.store, file))
+            await _outbox_of(connection).write(bus, outgoing, driver.call, file)
 
         def release() -> None:
             # Logged, since an exception here would stop the application's own callbacks.

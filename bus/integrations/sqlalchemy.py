@@ -7,7 +7,7 @@ holds nothing, and one that only reads lets its messages go when it is closed.
 
 import asyncio
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from sqlalchemy import Connection, Engine, event, text
@@ -22,7 +22,7 @@ from sqlalchemy.util.concurrency import await_only, greenlet_spawn, in_greenlet
 
 from ..errors import ConfigurationError
 from ..handling.drivers import ASYNC, SYNC, run_sync
-from ..transactions.outbox import Outbox, checked_dialect, store_tag, sweepable_file
+from ..transactions.outbox import Outbox, checked_dialect, sweepable_file
 from ..transactions.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -159,9 +159,7 @@ class FollowedSessions:
             if not (path := connection.exec_driver_sql("PRAGMA database_list").all()[0][2]):
                 return
             file = sweepable_file(self._bus, path)
-        store = self._bus.store
-        tag = await_only(ASYNC.call(store_tag, store, file)) if in_greenlet() else store_tag(store, file)
-        run_sync(_outbox_of(connection).write(outgoing, tag))
+        run_sync(_outbox_of(connection).write(self._bus, outgoing, _call_blocking, file))
         state.in_outbox = True
 
     def _decided(self, session: Session, committed: bool) -> None:
@@ -195,6 +193,10 @@ def follow_sessions(bus: "Bus", factory: Any) -> None:
     if engine := followed.engine():
         checked_dialect(engine.dialect.name)
     bus.transactions.sources.append(followed)
+
+
+async def _call_blocking(function: Callable[..., Any], *arguments: Any) -> Any:
+    return await_only(ASYNC.call(function, *arguments)) if in_greenlet() else function(*arguments)
 
 
 def _outbox_of(connection: Connection) -> Outbox:

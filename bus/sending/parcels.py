@@ -58,6 +58,8 @@ class Outgoing(Struct):
     waiting: bool = True
     """False once it has gone out or been discarded."""
     duplicate: Duplicate | None = None
+    enqueued_at: float | None = None
+    """When the application's own transaction wrote it into the store."""
 
     def changes(self, now: float, locks: Locks) -> list[Change]:
         """None at all when it turns out to be a duplicate."""
@@ -77,6 +79,9 @@ class Outgoing(Struct):
         if self.duplicate:
             return signals.discarded, signals.Discarded(self.envelope, now, self.duplicate.reason)
         return signals.sent, signals.Sent(self.envelope, now, self.when.due(now))
+
+    def release_events(self, now: float) -> list[signals.Announcement]:
+        return [(signals.released, signals.Released(self.envelope, now)), self.fate(now)]
 
     def receipt(self) -> Envelope:
         """The envelope for its sender."""
@@ -118,8 +123,7 @@ def released_together(parcels: Iterable[Parcel], now: float, locks: Locks) -> Se
     for parcel in parcels:
         if isinstance(parcel, Outgoing):
             settlement.changes.extend(parcel.changes(now, locks))
-            released = (signals.released, signals.Released(parcel.envelope, now))
-            settlement.events.extend([released, parcel.fate(now)])
+            settlement.events.extend(parcel.release_events(now))
     return settlement
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import ConfigurationError
+from ..servers.address import needing_extra
 from .contract import Store
 from .sqlite import SqliteStore
 
@@ -21,7 +22,17 @@ def store_at(url: str | os.PathLike[str] | None, clock: Callable[[], float]) -> 
         url = os.environ.get("BUSLENS_BUS", "").strip() or DEFAULT_URL
     if not isinstance(url, str | os.PathLike):
         raise ConfigurationError(f"The bus URL must be text, not {type(url).__name__}. {_SPELLING}")
-    return SqliteStore(_file_at(_path_in(os.fspath(url).strip())), clock)
+    text = os.fspath(url).strip()
+    scheme = re.match(r"(postgres|postgresql|rediss?|valkeys?)(\+\w+)?:/", text.lower())
+    if scheme is None:
+        return SqliteStore(_file_at(_path_in(text)), clock)
+    if scheme[1].startswith("postgres"):
+        with needing_extra("postgres", "PostgreSQL"):
+            from .postgres import PostgresStore
+        return PostgresStore(text, clock)
+    with needing_extra("redis", "Redis"):
+        from .redis import RedisStore
+    return RedisStore(text, clock)
 
 
 def _path_in(url: str) -> str:
@@ -33,7 +44,12 @@ def _path_in(url: str) -> str:
         return url
     scheme, rest = match[1].lower(), match[2]
     if scheme.partition("+")[0] not in ("sqlite", "sqlite3"):
-        raise ConfigurationError(f"Buslens has no store for {scheme}: URLs. {_SPELLING}")
+        cure = (
+            'RabbitMQ is a transport beside the store: Bus(transports={"name": "amqp://..."}).'
+            if scheme.startswith("amqp")
+            else "Use sqlite:///bus.db, postgresql://host/database or redis://host."
+        )
+        raise ConfigurationError(f"Buslens has no store for {scheme}: URLs. {cure}")
     if rest.lstrip("/") in ("", ":memory:"):
         return rest.lstrip("/")
     if not rest.startswith("///"):

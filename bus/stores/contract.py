@@ -1,6 +1,6 @@
 """What a store supplies: atomic storage of rows and records. Every rule lives above it, in Python."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from threading import Event
 from typing import Any, Literal, Protocol
 
@@ -11,6 +11,7 @@ from ..messages.ids import new_id
 
 RowState = Literal["ready", "leased", "dead", "removed"]
 MAIN_LANE = ""
+CLAIM_BYTES = 16 * 1024 * 1024
 
 
 class Row(Struct, frozen=True):
@@ -109,11 +110,32 @@ class Count(Struct, frozen=True):
     earliest_due: float
 
 
+class Risk(Struct, frozen=True):
+    """A setting of the store's server that could lose messages."""
+
+    setting: str
+    is_grave: bool
+    text: str
+    cure: str
+
+
 class Store(Protocol):
-    """Safe to share between threads and across a fork. Calls block; a failure raises `StoreError`."""
+    """Safe to share between threads and across a fork. Calls block; a failure raises `StoreError`.
+
+    On a server, a claim or commit that raises may still have been applied: only its reply may be lost.
+    """
 
     location: str
-    """A URL that names this store from any working folder."""
+    """A URL that names this store from any working folder. It has no password, and is safe to show."""
+    url: str
+    """The one that opens it. Never shown or stored."""
+    clock: Callable[[], float]
+    """`now`, as far as it is known without asking a server."""
+
+    def exists(self) -> bool:
+        """Whether anything has made this store. Asking does not."""
+
+    def risks(self) -> list[Risk]: ...
 
     def open(self) -> None:
         """Connect, creating or migrating what is needed. Every other call does this when it must."""
@@ -144,13 +166,17 @@ class Store(Protocol):
         state: RowState | None = None,
         queue: str | None = None,
         lane: str | None = None,
+        owner: str | None = None,
         due_by: float | None = None,
         after: tuple[float, int] | None = None,
         descending: bool = False,
         limit: int = 100,
         bodies: bool = False,
     ) -> list[Row]:
-        """Rows that pass every filter given, in order. `after` is the (due, order) of the last one seen."""
+        """Rows that pass every filter given, in order. `after` is the (due, order) of the last one seen.
+
+        `owner` keeps the rows that are leased to that worker.
+        """
 
     def counts(
         self,

@@ -1,5 +1,6 @@
 """The store in one SQLite file, for any number of processes on one host."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from sqlite3 import Connection
 from threading import Event
 
 from ..sqlite_file import SqliteFile
-from .contract import MAIN_LANE, Count, Group, Record, Row, RowState
+from .contract import MAIN_LANE, Count, Group, Record, Risk, Row, RowState
 from .sqlite_changes import LIVE, apply, json_list
 from .sqlite_claims import claim_rows
 from .sqlite_counts import count_rows, count_rows_before
@@ -27,9 +28,15 @@ _ANY_DUE = """
 class SqliteStore:
     def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
         self._file = SqliteFile(path, prepare, label="store")
-        self._clock = clock
+        self.clock = clock
         self.path = self._file.path
-        self.location = f"sqlite:///{self.path}"
+        self.location = self.url = f"sqlite:///{self.path}"
+
+    def exists(self) -> bool:
+        return os.path.exists(self.path)
+
+    def risks(self) -> list[Risk]:
+        return []
 
     def open(self) -> None:
         with self._file.read():
@@ -39,11 +46,11 @@ class SqliteStore:
         self._file.close()
 
     def now(self) -> float:
-        return self._clock()
+        return self.clock()
 
     def claim(self, queue: str, limit: int, owner: str, lease: float, lane: str = MAIN_LANE) -> list[Row]:
         with self._file.write(durable=False) as connection:
-            now = self._clock()
+            now = self.clock()
             return claim_rows(connection, queue, lane, limit, owner, now, now + lease)
 
     def commit(self, groups: Sequence[Group], *, durable: bool = True) -> set[int]:
@@ -51,7 +58,7 @@ class SqliteStore:
         if not any(groups):
             return conflicts
         with self._file.write(durable) as connection:
-            now = self._clock()
+            now = self.clock()
             # Conflicts are rare and savepoints cost a copy of each page, so first try without them.
             for group in groups:
                 if not apply(connection, group, now):
@@ -75,6 +82,7 @@ class SqliteStore:
         state: RowState | None = None,
         queue: str | None = None,
         lane: str | None = None,
+        owner: str | None = None,
         due_by: float | None = None,
         after: tuple[float, int] | None = None,
         descending: bool = False,
@@ -92,6 +100,12 @@ class SqliteStore:
                         AND queue = coalesce(:queue, queue) AND lane = coalesce(:lane, lane)""",
                         {"ids": json_list(ids), "state": state, "queue": queue, "lane": lane},
                     )
+                ]
+            if owner is not None:
+                sources = [
+                    (f"{condition} AND +state = 'leased' AND owner = :owner", values | {"owner": owner})
+                    for condition, values in sources
+                    if values["state"] in (None, "leased")
                 ]
             positions = page.keys(connection, "messages", sources)
             if not positions:
@@ -111,8 +125,8 @@ class SqliteStore:
     ) -> list[Count]:
         with self._file.read() as connection:
             if before is not None:
-                return count_rows_before(connection, state, lane, before, self._clock())
-            return count_rows(connection, state, lane, self._clock())
+                return count_rows_before(connection, state, lane, before, self.clock())
+            return count_rows(connection, state, lane, self.clock())
 
     def records(
         self,
@@ -126,7 +140,7 @@ class SqliteStore:
     ) -> list[Record]:
         page = _Page("rank" if keys is None else "+rank", "key", rank_by, after, descending, limit)
         condition = f"space = :space AND {LIVE}"
-        values: dict[str, object] = {"space": space, "now": self._clock()}
+        values: dict[str, object] = {"space": space, "now": self.clock()}
         if keys is not None:
             condition += " AND key IN (SELECT value FROM json_each(:keys))"
             values["keys"] = json_list(keys)
@@ -141,7 +155,7 @@ class SqliteStore:
         with self._file.write(durable=False) as connection:
             deleted = connection.execute(
                 "DELETE FROM records WHERE rowid IN (SELECT rowid FROM records WHERE expires <= ? LIMIT ?)",
-                (self._clock(), max(limit, 0)),
+                (self.clock(), max(limit, 0)),
             ).rowcount
         self._file.tidy()
         return deleted
@@ -154,7 +168,7 @@ class SqliteStore:
                 for _ in range(_LOOKS_PER_READER):
                     if interrupt.is_set():
                         return False
-                    if connection.execute(_ANY_DUE, (names, self._clock())).fetchall() == [(1,)]:
+                    if connection.execute(_ANY_DUE, (names, self.clock())).fetchall() == [(1,)]:
                         return True
                     remaining = deadline - time.monotonic()
                     if remaining <= 0:

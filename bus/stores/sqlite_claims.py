@@ -9,11 +9,10 @@ from sqlite3 import Connection
 import msgspec
 
 from ..messages.ids import new_id
-from .contract import Row
+from .contract import CLAIM_BYTES, Row
 from .sqlite_changes import json_list
 from .sqlite_parts import parts
 
-CLAIM_BYTES = 16 * 1024 * 1024
 _SMALL_BODY = 4096
 # SQLite rounds floats in JSON, so a due time travels as whole seconds and a fraction over this.
 _DENOMINATOR = 2**62

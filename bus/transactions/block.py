@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from ..errors import ConfigurationError
 from ..handling.drivers import ASYNC, SYNC, Driver, run_sync
 from ..handling.strands import current_strand
-from ..sending.parcels import Parcel, discard
+from ..sending.parcels import Outgoing, Parcel, discard
 from .connections import Connection
-from .outbox import store_tag, sweepable_file
+from .outbox import sweepable_file
+from .shared_database import is_shared
 from .transaction import ROLLED_BACK, Transaction
 
 if TYPE_CHECKING:
@@ -27,14 +28,13 @@ class ConnectionTransaction(Transaction):
         self.connection = connection
         self._thread = threading.get_ident()
         self._file: str | None = None
-        self._tag: str | None = None
         self._seen = 0
-        self._written: list[Parcel] = []
+        self._written: list[Outgoing] = []
 
-    async def begin(self) -> None:
+    async def begin(self, driver: Driver) -> None:
         bus, connection = self.bus, self.connection
         if bus.transactions.needs_outbox:
-            await self._check_sweepable()
+            await self._check_sweepable(driver)
         await connection.begin()
         _open[id(connection.raw)] = self
         self.enter()
@@ -50,8 +50,7 @@ class ConnectionTransaction(Transaction):
             return
         unwritten, self._seen = self.outgoing(self._seen), len(self.held)
         if unwritten:
-            self._tag = self._tag or await driver.call(store_tag, self.bus.store, self._file)
-            await self.connection.outbox.write(unwritten, self._tag)
+            await self.connection.outbox.write(self.bus, unwritten, driver.call, self._file)
             self._written += unwritten
 
     async def finish(self, driver: Driver, *, succeeded: bool) -> None:
@@ -78,12 +77,12 @@ class ConnectionTransaction(Transaction):
             # PostgreSQL turns the commit of a failed transaction into a rollback, without an error.
             await self.connection.execute("SELECT 1")
         if self._written:
-            kept = await self.connection.outbox.holding([parcel.envelope.id for parcel in self._written])
+            kept = await self.connection.outbox.holding(self.bus, self._written)
             discard(
                 self.bus, [parcel for parcel in self._written if parcel.envelope.id not in kept], ROLLED_BACK
             )
 
-    async def _check_sweepable(self) -> None:
+    async def _check_sweepable(self, driver: Driver) -> None:
         if self.connection.dialect == "sqlite":
             if not (path := await self.connection.sqlite_file()):
                 raise ConfigurationError(
@@ -93,7 +92,9 @@ class ConnectionTransaction(Transaction):
             self._file = sweepable_file(self.bus, path)
             return
         name = self.connection.raw.info.dbname
-        if name not in (source.postgres_name() for source in self.bus.transactions.sources):
+        if name in (source.postgres_name() for source in self.bus.transactions.sources):
+            return
+        if not await is_shared(self.bus, self.connection.execute, driver.call):
             raise ConfigurationError(
                 f"No worker would sweep the outbox of the database {name}. "
                 f'Call bus.follow("postgresql://.../{name}") where the bus is made.'
@@ -127,7 +128,7 @@ class TransactionBlock:
         raw = self._connection.raw
         transaction = _open.get(id(raw))
         if transaction is None:
-            await ConnectionTransaction(self._bus, self._connection).begin()
+            await ConnectionTransaction(self._bus, self._connection).begin(driver)
         elif transaction.bus is self._bus and transaction.holds_for(current_strand()):
             await transaction.write_outbox(driver)
             await self._connection.execute(f"SAVEPOINT buslens_{transaction.depth}")

@@ -7,7 +7,7 @@ outbox rows, and a receipt starts to expire only then.
 
 import os
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -20,6 +20,7 @@ from ..messages.headers import Headers
 from ..messages.ids import new_id
 from ..sending.parcels import Outgoing, When, released_together
 from ..stores.contract import Put, Record, Store
+from .shared_database import Call, Execute, enqueue, enqueued
 
 if TYPE_CHECKING:
     from ..bus import Bus
@@ -33,8 +34,6 @@ RECEIPTS_KEPT_FOR = 86400.0
 BATCH = 200
 
 Dialect = Literal["sqlite", "postgresql"]
-Execute = Callable[[str, Sequence[Any]], Awaitable[list[Sequence[Any]]]]
-"""Runs one statement, written with `?` for each parameter, and gives its rows."""
 
 
 class Source(Protocol):
@@ -58,24 +57,34 @@ class Outbox:
     def __init__(self, dialect: Dialect, execute: Execute) -> None:
         self._dialect = dialect
         self._execute = execute
+        self._tag: str | None = None
 
-    async def write(self, parcels: Sequence[Outgoing], store_tag: str) -> None:
+    async def write(
+        self, bus: "Bus", parcels: Sequence[Outgoing], call: Call, sqlite_file: str | None
+    ) -> None:
         """In the caller's transaction, as is the table's creation."""
+        if self._dialect == "postgresql":
+            parcels = await enqueue(bus, parcels, self._execute, call)
+        if not parcels:
+            return
+        tag = self._tag = self._tag or await call(store_tag, bus.store, sqlite_file)
         if not await self._exists():
             if self._dialect == "postgresql":
                 await self._execute("SELECT pg_advisory_xact_lock(hashtext(?))", [TABLE])
             await self._execute(CREATE_TABLE, [])
         for start in range(0, len(parcels), BATCH):
             batch = parcels[start : start + BATCH]
-            values = [value for parcel in batch for value in (parcel.envelope.id, store_tag, _encode(parcel))]
+            values = [value for parcel in batch for value in (parcel.envelope.id, tag, _encode(parcel))]
             await self._execute(f"INSERT INTO {TABLE} VALUES {', '.join(['(?, ?, ?)'] * len(batch))}", values)
 
-    async def holding(self, ids: Sequence[str]) -> set[str]:
-        """Those of these messages that the table has."""
-        if not await self._exists():
-            return set()
+    async def holding(self, bus: "Bus", parcels: Sequence[Outgoing]) -> set[str]:
+        """The ids of those that were written and have not been undone."""
+        kept = await enqueued(bus, parcels, self._execute)
+        ids = [parcel.envelope.id for parcel in parcels if parcel.enqueued_at is None]
+        if not ids or not await self._exists():
+            return kept
         rows = await self._execute(f"SELECT id FROM {TABLE} WHERE id BETWEEN ? AND ?", [min(ids), max(ids)])
-        return {row[0] for row in rows}.intersection(ids)
+        return kept | {row[0] for row in rows}.intersection(ids)
 
     async def sweep(self, bus: "Bus", commit: Callable[[], Awaitable[object]]) -> None:
         if not await self._exists():
@@ -100,6 +109,12 @@ class Outbox:
 
 def relay(bus: "Bus", parcels: Sequence[Outgoing], receipts: bool) -> None:
     """Store the messages that nobody has stored before. Blocks."""
+    for parcel in parcels:
+        if parcel.enqueued_at is not None:
+            parcel.waiting = False
+            signals.announce(bus, parcel.release_events(parcel.enqueued_at))
+    if not (parcels := [parcel for parcel in parcels if parcel.enqueued_at is None]):
+        return
     now, locks = bus.store.now(), Locks(bus.store, guarded=False)
     settlements = [released_together([parcel], now, locks) for parcel in parcels]
     if receipts:

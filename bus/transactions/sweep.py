@@ -2,6 +2,7 @@
 
 import logging
 import os
+import socket
 import sqlite3
 import threading
 from contextlib import closing
@@ -14,6 +15,7 @@ from ..handling.drivers import run_sync
 from ..stores.contract import Put, Record
 from .connections import Connection
 from .outbox import FILES_SPACE
+from .shared_database import DatabaseStore
 
 if TYPE_CHECKING:
     from ..bus import Bus
@@ -55,20 +57,32 @@ class OutboxSweeper:
             self._attempt("the store", self._sweep_in_turn)
 
     def _sweep_in_turn(self) -> None:
-        """Workers that follow the same databases share one turn, so their number adds no load."""
+        """Workers that can reach the same databases share one turn, so their number adds no load."""
+        followed = ",".join(sorted(source.postgres_name() or "" for source in self._bus.transactions.sources))
+        sweeps = {f"files {socket.gethostname()}": self._sweep_files, followed: self._sweep_databases}
         store = self._bus.store
-        key = ",".join(sorted(source.postgres_name() or "" for source in self._bus.transactions.sources))
-        turn = Record(_TURN_SPACE, key, b"", 0, store.now() + 0.9 * SWEEP_EVERY)
-        if not store.commit([[Put(turn, version=0)]], durable=False):
-            self._sweep_all()
+        turns = [Record(_TURN_SPACE, key, b"", 0, store.now() + 0.9 * SWEEP_EVERY) for key in sweeps]
+        taken = store.commit([[Put(turn, version=0)] for turn in turns], durable=False)
+        for index, sweep in enumerate(sweeps.values()):
+            if index not in taken:
+                sweep()
 
     def _sweep_all(self) -> None:
+        self._sweep_files()
+        self._sweep_databases()
+
+    def _sweep_files(self) -> None:
         for record in self._bus.store.records(FILES_SPACE, limit=_MAX_FILES):
             if os.path.isfile(record.key):
                 self._attempt(record.key, partial(self._sweep_file, record.key))
-        for source in self._bus.transactions.sources:
+
+    def _sweep_databases(self) -> None:
+        bus = self._bus
+        for source in bus.transactions.sources:
             if name := source.postgres_name():
-                self._attempt(name, partial(source.sweep, self._bus))
+                self._attempt(name, partial(source.sweep, bus))
+        if isinstance(bus.store, DatabaseStore):
+            self._attempt(bus.store.location, partial(bus.store.borrow, partial(sweep_connection, bus)))
 
     def _sweep_file(self, path: str) -> None:
         with closing(sqlite3.connect(f"{Path(path).as_uri()}?mode=rw", uri=True)) as raw:

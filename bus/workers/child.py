@@ -55,7 +55,7 @@ def main(target: str, options_json: str, descriptor: str) -> None:
         # On a new thread, since a signal may arrive while this one holds a lock that `stop` needs.
         signal.signal(signal.SIGTERM, lambda *_: _thread.start_new_thread(worker.stop, ()))
         traces = tuple(observer.location for observer in bus.observers)
-        lifeline.send(Ready(worker.id, worker.queues, bus.store.location, traces))
+        lifeline.send(Ready(worker.id, worker.queues, bus.store.url, traces))
         worker.run()
     except BuslensError as error:
         lifeline.send(Failed(str(error)))

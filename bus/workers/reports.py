@@ -12,7 +12,8 @@ Sequel = Literal["replace", "end alone", "end all"]
 class Ready(Struct, frozen=True, tag=True):
     worker: str
     queues: tuple[str, ...]
-    store: str
+    store_url: str
+    """With its password, so it goes only through the pipe."""
     traces: tuple[str, ...]
 
 

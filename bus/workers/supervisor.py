@@ -22,6 +22,7 @@ from .reports import Failed, Ready, Stopped
 TICK = 0.1
 # A process that dies at once is replaced no faster than this.
 RESTART_EVERY = 0.5
+RENEW_AGAIN_AFTER = 0.25
 
 
 class Supervisor:
@@ -42,6 +43,7 @@ class Supervisor:
         self._starts_due = [0.0] * processes
         self._awaiting_change = 0
         self._store: Store | None = None
+        self._store_is_down = False
         self._renew_at = 0.0
         self._stop_requests = 0
         self._reload_requested = False
@@ -107,9 +109,9 @@ class Supervisor:
         self._follow_up(child)
 
     def _greet(self, ready: Ready) -> None:
-        if self._store is None or self._store.location != ready.store:
-            self._store = store_at(ready.store, time.time)
-            self._say(f"Store:  {ready.store}")
+        if self._store is None or self._store.url != ready.store_url:
+            self._store = store_at(ready.store_url, time.time)
+            self._say(f"Store:  {self._store.location}")
             self._say(f"Traces: {', '.join(ready.traces) or 'none (no collector is attached to this bus)'}")
         self._say(f"Worker {ready.worker} serves {', '.join(ready.queues)}.")
 
@@ -136,10 +138,12 @@ class Supervisor:
         if monotonic() >= self._renew_at:
             self._renew_at = monotonic() + self._options.lease / 4
             owners = [child.ready.worker for child in self._children if child.ready and child.is_working()]
-            if owners:
-                self._commit(
-                    lambda store: [Renew(owner, store.now() + self._options.lease) for owner in owners]
-                )
+            lease = self._options.lease
+            if owners and not self._commit(
+                lambda store: [Renew(each, store.now() + lease) for each in owners]
+            ):
+                # After an outage the leases may have run out, and other workers wait only a second.
+                self._renew_at = monotonic() + RENEW_AGAIN_AFTER
 
     def _end_leases(self, child: WorkerProcess, worker: str) -> None:
         def changes(store: Store) -> list[Change]:
@@ -149,9 +153,14 @@ class Supervisor:
 
         self._commit(changes)
 
-    def _commit(self, changes: Callable[[Store], list[Change]]) -> None:
+    def _commit(self, changes: Callable[[Store], list[Change]]) -> bool:
         try:
             if self._store:
                 self._store.commit([changes(self._store)], durable=False)
         except StoreError as error:
-            self._say(str(error))
+            if not self._store_is_down:
+                self._say(str(error))
+            self._store_is_down = True
+            return False
+        self._store_is_down = False
+        return True

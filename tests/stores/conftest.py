@@ -1,4 +1,4 @@
-"""A new kind of store joins the conformance suite by adding its URL to `url`."""
+"""A new kind of store joins the conformance suite by adding its name to `url`."""
 
 import pytest
 
@@ -18,10 +18,9 @@ def clock():
     return Clock()
 
 
-@pytest.fixture(params=["sqlite"])
-def url(request, tmp_path):
-    """The URL of an empty store."""
-    return {"sqlite": f"sqlite:///{tmp_path}/bus.db"}[request.param]
+@pytest.fixture(params=["sqlite", "postgres", "pgbouncer", "redis"])
+def url(request, empty_store_url):
+    return empty_store_url(request.param)
 
 
 @pytest.fixture

@@ -50,10 +50,10 @@ def test_a_claim_gives_exact_times_and_bytes(store, clock, due, headers, body, r
     assert claimed == replace(stored, state="leased", owner="w", token=claimed.token)
 
 
-def test_location_names_the_same_store_and_rows_outlive_a_close(store, clock):
+def test_the_url_names_the_same_store_and_rows_outlive_a_close(store, clock):
     insert(store, row("a"))
     store.close()
-    other = store_at(store.location, clock)
+    other = store_at(store.url, clock)
     assert ids(other.rows()) == ids(store.rows()) == ["a"]
     other.close()
 

@@ -148,6 +148,11 @@ class Machine(RuleBasedStateMachine):
         assert self.store.expire() == len(self.records) - len(live)
         self.records = live
 
+    def near_the_rows(self, bound):
+        """A server never gives an order twice, so small ones would soon lie before every row."""
+        first = min((row.order for row in self.rows.values()), default=1)
+        return bound and (bound[0], first - 1 + bound[1])
+
     def matching(self, **filters):
         wanted = {name: value for name, value in filters.items() if value is not None}
         return [row for row in self.rows.values() if all(getattr(row, n) == v for n, v in wanted.items())]
@@ -155,15 +160,25 @@ class Machine(RuleBasedStateMachine):
     @rule(
         ids=maybe(st.lists(IDS)),
         filters=st.fixed_dictionaries({"state": maybe(STATES), "queue": maybe(QUEUES), "lane": maybe(LANES)}),
+        owner=maybe(OWNERS),
         due_by=maybe(TIMES),
         after=maybe(st.tuples(TIMES, st.integers(0, 6))),
         descending=st.booleans(),
         limit=st.integers(0, 6),
     )
-    def list_rows(self, ids, filters, due_by, after, descending, limit):
+    def list_rows(self, ids, filters, owner, due_by, after, descending, limit):
+        after = self.near_the_rows(after)
         rows = [row for row in self.matching(**filters) if ids is None or row.id in ids]
+        rows = [row for row in rows if owner is None or (row.state, row.owner) == ("leased", owner)]
         found = self.store.rows(
-            ids=ids, due_by=due_by, after=after, descending=descending, limit=limit, bodies=True, **filters
+            ids=ids,
+            owner=owner,
+            due_by=due_by,
+            after=after,
+            descending=descending,
+            limit=limit,
+            bodies=True,
+            **filters,
         )
         assert found == page(rows, place, due_by, after, descending, limit)
 
@@ -183,14 +198,16 @@ class Machine(RuleBasedStateMachine):
         )
         assert found == page(records, lambda each: (each.rank, each.key), rank_by, after, descending, limit)
 
-    @rule(state=maybe(STATES), lane=maybe(LANES))
-    def count(self, state, lane):
-        rows = sorted((row.queue, row.state, row.due) for row in self.matching(state=state, lane=lane))
+    @rule(state=maybe(STATES), lane=maybe(LANES), before=maybe(st.tuples(TIMES, st.integers(0, 6))))
+    def count(self, state, lane, before):
+        before = self.near_the_rows(before)
+        counted = [row for row in self.matching(state=state, lane=lane) if not before or place(row) < before]
+        rows = sorted((row.queue, row.state, row.due) for row in counted)
         expected = set()
         for key, group in groupby(rows, lambda row: row[:2]):
             dues = [due for _, _, due in group]
             expected.add(Count(*key, len(dues), sum(due <= self.clock() for due in dues), min(dues)))
-        assert set(self.store.counts(state=state, lane=lane)) == expected
+        assert set(self.store.counts(state=state, lane=lane, before=before)) == expected
 
     @invariant()
     def holds_what_the_model_holds(self):
@@ -198,9 +215,10 @@ class Machine(RuleBasedStateMachine):
         assert sum(each.total for each in self.store.counts()) == len(self.rows)
 
 
-def test_a_store_follows_the_model(store, clock, monkeypatch):
+def test_a_store_follows_the_model(store, clock, monkeypatch, url):
     # So that a handful of rows lies on both sides of SQLite's tally mark.
     monkeypatch.setattr(sqlite_counts, "TALLY_EVERY", 3)
     run_state_machine_as_test(
-        lambda: Machine(store, clock), settings=settings(max_examples=150, stateful_step_count=40)
+        lambda: Machine(store, clock),
+        settings=settings(max_examples=150 if url.startswith("sqlite") else 50, stateful_step_count=40),
     )

@@ -1,6 +1,7 @@
 """Watching and driving a bus inside the test's own process."""
 
 import contextlib
+import threading
 import time
 
 from buslens.bus import signals
@@ -21,6 +22,18 @@ class Clock:
 def drain(bus, **options):
     """Run a worker until nothing is due."""
     Worker(bus, WorkerOptions(burst=True, **options)).run()
+
+
+@contextlib.contextmanager
+def working(bus, **options):
+    worker = Worker(bus, WorkerOptions(**options))
+    thread = threading.Thread(target=worker.run)
+    thread.start()
+    try:
+        yield worker
+    finally:
+        worker.stop()
+        thread.join()
 
 
 def stored(bus, state=None):

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from buslens.bus import Bus, ConfigurationError, StoreError
 from support.buses import drain, listening, stored
 from support.held import Inline, Mail, Undo, blocks, check_against_model, prepare, sent
+from support.servers import on_stores
 
 
 @dataclass(frozen=True)
@@ -245,6 +246,7 @@ def test_a_connection_cannot_be_shared_between_threads(bus):
 @pytest.mark.parametrize(
     ("path", "said"), [(":memory:", "No worker could sweep"), (".buslens/bus.db", "own store")]
 )
+@on_stores("sqlite")
 def test_a_sqlite_database_that_cannot_work_is_refused(bus, path, said):
     bus.store.open()
     with (

@@ -4,10 +4,13 @@ import itertools
 import signal
 import sys
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
+from buslens.bus import Bus
 from support.buses import stored
+from support.servers import on_every_store
 
 CHAIN_APP = """
     import os, signal
@@ -66,6 +69,7 @@ CHAIN_APP = """
 """
 
 
+@on_every_store
 def test_a_worker_killed_around_every_write_of_a_chain(project, bus, monkeypatch):
     project.write(CHAIN_APP)
     for kill_at in itertools.count(1):
@@ -162,11 +166,14 @@ LIBRARIES = {
 
 
 @pytest.mark.parametrize(
-    ("library", "database", "dies"),
+    ("library", "database", "dies", "default_store"),
     [
-        *itertools.product(LIBRARIES, ["sqlite", "postgres"], ["before the relay"]),
-        ("driver", "sqlite", "after the relay"),
+        *itertools.product(LIBRARIES, ["sqlite", "postgres"], ["before the relay"], ["sqlite"]),
+        *itertools.product(["driver"], ["sqlite"], ["after the relay"], ["sqlite", "postgres", "redis"]),
+        ("driver", "postgres", "before the relay", "postgres"),
+        ("driver", "postgres", "before the relay", "redis"),
     ],
+    indirect=["default_store"],
 )
 def test_a_sender_killed_just_after_its_commit(project, bus, monkeypatch, request, library, database, dies):
     url = "sqlite:///shop.db" if database == "sqlite" else request.getfixturevalue("postgres_url")
@@ -179,3 +186,17 @@ def test_a_sender_killed_just_after_its_commit(project, bus, monkeypatch, reques
     done = project.buslens("worker", "app:bus", "--burst")
     assert (done.returncode, done.stderr, project.lines("ran")) == (0, "", ["1", "2", "3"])
     assert all(receipt.expires for receipt in bus.store.records("receipts"))
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_transaction_on_the_stores_own_database_needs_no_relay(project, monkeypatch, postgres_url, library):
+    for name in ("DATABASE", "BUSLENS_BUS"):
+        monkeypatch.setenv(name, postgres_url)
+    monkeypatch.setenv("DIES", "before the relay")
+    project.write(SENDER + LIBRARIES[library].replace("bus.follow(URL)", ""))
+    sender = project.start("app.py", program=sys.executable)
+    assert sender.wait() == -signal.SIGKILL, sender.log.read_text()
+    with closing(Bus()) as bus:
+        assert len(stored(bus)) == 2
+    done = project.buslens("worker", "app:bus", "--burst")
+    assert (done.returncode, done.stderr, project.lines("ran")) == (0, "", ["1", "2", "3"])

@@ -9,6 +9,7 @@ import pytest
 
 from buslens.bus.workers.roster import known_workers, live_workers, request_stop
 from support.buses import dead_headers, stored
+from support.servers import on_every_store
 from support.waiting import wait_until
 
 APP = """
@@ -79,6 +80,7 @@ def test_a_burst_prints_its_locations_works_and_exits(app, bus):
     assert sorted(map(int, app.lines("finished"))) == list(range(200))
 
 
+@on_every_store
 def test_four_workers_run_each_slow_message_once(app, bus):
     app.send("Work(n, 'sleep', 0.2) for n in range(20)")
     assert [worker.wait() for worker in [app.worker("--burst") for _ in range(4)]] == [0] * 4
@@ -86,6 +88,7 @@ def test_four_workers_run_each_slow_message_once(app, bus):
     assert len({status.id for status in known_workers(bus.store)}) == 4
 
 
+@on_every_store
 def test_leases_outlast_handlers_that_sleep_hold_the_interpreter_or_block_the_loop(app, bus):
     app.send("[Work(0, 'sleep', 5), Work(1, 'hold the interpreter', 5), Blocking(2, 5)]")
     assert app.worker("--burst", "--lease", 2, "--processes", 4).wait() == 0
@@ -93,6 +96,7 @@ def test_leases_outlast_handlers_that_sleep_hold_the_interpreter_or_block_the_lo
     assert stored(bus) == []
 
 
+@on_every_store
 def test_a_paused_owner_loses_its_lease_and_its_late_acknowledgement_changes_nothing(app, bus):
     app.send("[Work(0, 'wait for a file')]")
     first = app.worker("--lease", 1)
@@ -110,6 +114,7 @@ def test_a_paused_owner_loses_its_lease_and_its_late_acknowledgement_changes_not
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+@on_every_store
 def test_a_stop_lets_the_handler_finish_and_gives_the_rest_back_uncharged(app, bus, stop):
     app.send("[*map(Work, range(100)), Work(100, 'wait for a file'), *map(Work, range(101, 150))]")
     worker = app.worker()

@@ -1,7 +1,6 @@
 """A worker inside the test's own process."""
 
 import asyncio
-import contextlib
 import contextvars
 import sys
 import threading
@@ -13,7 +12,8 @@ from buslens.bus import ConfigurationError, Retry, StoreError
 from buslens.bus.stores.contract import Delete, Update
 from buslens.bus.workers import Worker, WorkerOptions
 from buslens.bus.workers.roster import live_workers
-from support.buses import dead_headers, drain, stored
+from support.buses import dead_headers, drain, stored, working
+from support.servers import on_every_store
 from support.waiting import wait_until
 
 
@@ -25,18 +25,6 @@ class Plain:
 @dataclass(frozen=True)
 class Awaited:
     n: int = 0
-
-
-@contextlib.contextmanager
-def working(bus, **options):
-    worker = Worker(bus, WorkerOptions(**options))
-    thread = threading.Thread(target=worker.run)
-    thread.start()
-    try:
-        yield worker
-    finally:
-        worker.stop()
-        thread.join()
 
 
 def recording(bus):
@@ -207,6 +195,7 @@ def test_past_the_grace_period_an_async_handler_goes_back_uncharged(bus):
 
 
 @pytest.mark.parametrize(("refused", "left"), [(Update, ["dead"]), (Delete, [])])
+@on_every_store
 def test_a_settlement_that_the_store_refuses_once_is_not_lost(bus, monkeypatch, refused, left):
     bus.route(Plain, retry=Retry(max_retries=0))
     ran, commit, refusals = [], bus.store.commit, [StoreError("The disk is full.")]

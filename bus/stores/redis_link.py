@@ -1,0 +1,79 @@
+"""One connection to Redis or Valkey, and the scripts that it runs."""
+
+import time
+from hashlib import sha1
+from pathlib import Path
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from ..servers.pool import CONNECT_TIMEOUT, REPLY_TIMEOUT
+
+
+class Script:
+    def __init__(self, name: str) -> None:
+        files = (Path(__file__).with_name(f"redis_{each}.lua") for each in ("layout", name))
+        self.source = "".join(file.read_text() for file in files)
+        self.digest = sha1(self.source.encode(), usedforsecurity=False).hexdigest().encode()
+
+
+class RedisLink:
+    def __init__(self, url: str) -> None:
+        connection: Any = redis.ConnectionPool.from_url(
+            url,
+            protocol=2,
+            # A command that is sent again could be applied twice.
+            retry=Retry(NoBackoff(), 0),
+            socket_connect_timeout=CONNECT_TIMEOUT,
+            socket_timeout=REPLY_TIMEOUT,
+            socket_keepalive=True,
+        ).make_connection()
+        connection.connect()
+        self._connection = connection
+
+    def ask(self, *command: object) -> Any:
+        self._connection.send_command(*command)
+        return self._connection.read_response()
+
+    def run(self, script: Script, *arguments: bytes) -> Any:
+        try:
+            return self.ask(b"EVALSHA", script.digest, b"0", *arguments)
+        except redis.exceptions.NoScriptError:
+            return self.ask(b"EVAL", script.source, b"0", *arguments)
+
+    def is_usable(self) -> bool:
+        try:
+            return not self._connection.can_read(0)
+        except redis.RedisError:
+            return False
+
+    def close(self) -> None:
+        self._connection.disconnect()
+
+
+class RedisListener(RedisLink):
+    def __init__(self, url: str, channel: str) -> None:
+        super().__init__(url)
+        self.can_hear = True
+        try:
+            self.ask("SUBSCRIBE", channel)
+        except redis.exceptions.NoPermissionError:
+            self.can_hear = False
+
+    def hear(self, timeout: float) -> list[str]:
+        if not self.can_hear:
+            time.sleep(timeout)
+            return []
+        queues: list[str] = []
+        while self._connection.can_read(0 if queues else timeout):
+            queues.append(self._connection.read_response()[2].decode(errors="replace"))
+        return queues
+
+    def is_usable(self) -> bool:
+        try:
+            self.hear(0)
+        except redis.RedisError:
+            return False
+        return True
