@@ -2,7 +2,6 @@
 
 import os
 import re
-from functools import cached_property
 from hashlib import blake2b
 
 from ..diagnostics.redaction import MASK, Redactor
@@ -21,6 +20,7 @@ _TOKEN = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]*[0-9])(?=[A-Za-z0-9]*[A-Za-
 class KeyNamer:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._salt = b""
         self._known: dict[tuple[str, str, str], LimitKey] = {}
 
     def name(self, limit: Limit, envelope: Envelope) -> LimitKey:
@@ -38,12 +38,18 @@ class KeyNamer:
         return key
 
     def digest(self, limit: str, text: str) -> str:
+        self._salt = self._salt or self._read_salt()
         return blake2b(
             f"{limit} {text}".encode(errors="surrogatepass"), digest_size=8, key=self._salt
         ).hexdigest()
 
-    @cached_property
-    def _salt(self) -> bytes:
+    def follow_store(self) -> None:
+        """A store that has come back empty gets a new salt, and every worker must then go by that one."""
+        if self._salt and (salt := self._read_salt()) != self._salt:
+            self._salt = salt
+            self._known.clear()
+
+    def _read_salt(self) -> bytes:
         """The store's own, so that nobody can test a guess against a digest that they have seen."""
         while not (records := self._store.records(_SALT_SPACE)):
             self._store.commit([[Put(Record(_SALT_SPACE, "", os.urandom(16)), version=0)]])

@@ -35,9 +35,9 @@ class Intake:
         self._window = dict.fromkeys(queues, MAX_BATCH)
         self._limited = {plan.queue for plan in bus.catalog.plans() if plan.limits}
         self._with_agenda = self._limited & set(queues)
-        self._leaser, namer = Leaser(worker, options.lease), KeyNamer(bus.store)
-        self._sorter = Sorter(bus, self._leaser, namer)
-        self._admission = Admission(bus, self._leaser, namer)
+        self._leaser, self._namer = Leaser(worker, options.lease), KeyNamer(bus.store)
+        self._sorter = Sorter(bus, self._leaser, self._namer)
+        self._admission = Admission(bus, self._leaser, self._namer)
         self._pauses = Pauses([])
         self._suspect: Row | None = None
         self._alone_until = 0.0
@@ -60,6 +60,7 @@ class Intake:
 
     def look_around(self) -> None:
         """Find what claims do not: suspects, and lanes under limits that have changed or gone."""
+        self._namer.follow_store()
         self._look_for_suspects()
         for queue in self.open_queues:
             if self._admission.next_look(queue):

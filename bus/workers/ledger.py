@@ -3,6 +3,10 @@
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from .. import journal, signals
 from ..bus import Bus
@@ -14,13 +18,21 @@ from ..handling.settle import Settlement, Unfinished, after_failure, after_shutd
 from ..limits.release import Release, release
 from ..limits.uniqueness import Locks
 from ..sending.parcels import Parcel, discard, released_together
-from ..stores.contract import Change, Delete, moved
+from ..stores.contract import Change, Delete, Put, Update, moved
 from .job import Job
 from .limit_outcomes import keeping_its_place, releases_after
 
 logger = logging.getLogger("buslens.worker")
 
 LEASE_LOST = "the message that dispatched it passed to another worker"
+
+
+class Acknowledgement(Struct, frozen=True):
+    jobs: list[Job]
+    changes: list[Change]
+    following: list[Settlement]
+    note: Put | None
+    at: float
 
 
 class Ledger:
@@ -32,6 +44,9 @@ class Ledger:
         self._settlements: deque[tuple[Settlement, Sequence[Parcel]]] = deque()
         self._releases: list[Release] = []
         self._journal_entries = 0
+        # After a failure, a server may have applied a commit and lost only its reply.
+        self._settlements_in_doubt = False
+        self._acknowledgement_in_doubt: Acknowledgement | None = None
 
     def add(self, settlement: Settlement, job: Job | None = None) -> None:
         for _, event in settlement.events:
@@ -66,7 +81,9 @@ class Ledger:
             self.add(self._settle_unfinished(job), job)
             self._unfinished.popleft()
         if self._releases:
-            release(self._bus.store, self._releases)
+            # A refund is tried once, since a second would give away another message's permit.
+            releases, self._releases = self._releases, [replace(each, refunds=()) for each in self._releases]
+            release(self._bus.store, releases)
             self._releases = []
         if self._settlements:
             self._commit_settlements()
@@ -88,7 +105,11 @@ class Ledger:
         )
 
     def _commit_settlements(self) -> None:
+        was_in_doubt, self._settlements_in_doubt = self._settlements_in_doubt, True
         conflicts = self._bus.store.commit([each.changes for each, _ in self._settlements], durable=False)
+        if conflicts and was_in_doubt:
+            conflicts -= self._already_settled(conflicts)
+        self._settlements_in_doubt = False
         for index in range(len(self._settlements)):
             settlement, followers = self._settlements.popleft()
             if index in conflicts:
@@ -98,9 +119,17 @@ class Ledger:
                 log_outcome(event)
             signals.announce(self._bus, settlement.events)
 
+    def _already_settled(self, indexes: set[int]) -> set[int]:
+        written = {index: cast(Update, self._settlements[index][0].changes[0]).row for index in indexes}
+        rows = self._bus.store.rows(ids=[row.id for row in written.values()], limit=len(written))
+        tokens = {row.token for row in rows}
+        return {index for index, row in written.items() if row.token in tokens}
+
     def _commit_successes(self) -> None:
+        if doubted := self._acknowledgement_in_doubt:
+            self._send_again(doubted)
         # One group for the whole batch is the fast path. It conflicts only when a lease was lost.
-        if not self._acknowledge(self._successes):
+        if self._successes and not self._acknowledge(self._successes[:]):
             while self._successes:
                 job = self._successes[0]
                 if not self._acknowledge([job]):
@@ -131,17 +160,33 @@ class Ledger:
         if signals.outcomes_journaled.has_receivers_for(bus):
             entry = journal.Entry(self._worker, [_as_success(job) for job in jobs])
             changes.append(note := journal.write_entry(entry, self._journal_entries, now))
-        if bus.store.commit([changes], durable=False):
-            return False
+        self._acknowledgement_in_doubt = acknowledgement = Acknowledgement(
+            jobs, changes, following, note, now
+        )
+        conflicts = bus.store.commit([changes], durable=False)
+        self._acknowledgement_in_doubt = None
+        if not conflicts:
+            self._announce(acknowledgement)
+        return not conflicts
+
+    def _send_again(self, doubted: Acknowledgement) -> None:
+        """Its guards make that harmless. A conflict over rows that are all gone is with its own first try."""
+        store, ids = self._bus.store, [job.row.id for job in doubted.jobs]
+        if not store.commit([doubted.changes], durable=False) or not store.rows(ids=ids, limit=1):
+            del self._successes[: len(ids)]
+            self._announce(doubted)
+        self._acknowledgement_in_doubt = None
+
+    def _announce(self, done: Acknowledgement) -> None:
+        bus = self._bus
         if signals.message_handled.receivers:
-            for job in jobs:
+            for job in done.jobs:
                 envelope = job.execution.envelope if job.execution else job.envelope
-                signals.message_handled.emit(bus, signals.AttemptFinished(envelope, now, job.attempt))
-        signals.announce(bus, [event for each in following for event in each.events])
-        if note:
+                signals.message_handled.emit(bus, signals.AttemptFinished(envelope, done.at, job.attempt))
+        signals.announce(bus, [event for each in done.following for event in each.events])
+        if done.note:
             self._journal_entries += 1
-            signals.outcomes_journaled.emit(bus, signals.OutcomesJournaled(note.record.key))
-        return True
+            signals.outcomes_journaled.emit(bus, signals.OutcomesJournaled(done.note.record.key))
 
 
 def _as_success(job: Job) -> journal.Success:

@@ -1,6 +1,7 @@
-"""Taking back the messages of workers that are gone."""
+"""Taking back the messages of workers that are gone, and those that a live one does not know it holds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from time import monotonic
 
 from ..bus import Bus
 from ..diagnostics.capture import capture
@@ -8,13 +9,15 @@ from ..diagnostics.redaction import Redactor
 from ..errors import HandlerTimeout, WorkerLost
 from ..handling.attempt import Attempt
 from ..handling.settle import Settlement, Unfinished, after_crash, after_failure, after_shutdown
-from ..stores.contract import Renew, Row
+from ..messages.headers import decode_headers
+from ..stores.contract import Renew, Row, moved
 from .job import Job
 from .roster import known_workers
 
 # The lease end that a supervisor sets once it has seen a worker's process end.
 ENDED = 0.0
 BATCH = 1000
+LOOK_FOR_STRAYS_EVERY = 2.0
 
 
 class Recovery:
@@ -24,6 +27,7 @@ class Recovery:
         self._queues = queues
         self._lease = lease
         self._seen: set[tuple[str, float]] = set()
+        self._strays_due = 0.0
 
     def sweep(self) -> list[Settlement]:
         store = self._bus.store
@@ -44,6 +48,26 @@ class Recovery:
         owners = known_workers(store, list({row.owner for row in lost}))
         ends = {status.id: status.stop_reason for status in owners}
         return [self._settle(row, ends.get(row.owner), now) for row in lost]
+
+    def return_strays(self, held: Callable[[], set[str]]) -> None:
+        """Put back, uncharged, what is leased to this worker unawares. It would be renewed for ever.
+
+        The reply to a claim may have been lost, or a server's crash may have undone an acknowledgement.
+        Call it with no outcome waiting to be committed.
+        """
+        if monotonic() < self._strays_due:
+            return
+        store, known = self._bus.store, held()
+        leased = store.rows(state="leased", owner=self._worker, limit=len(known) + BATCH)
+        # The lease has overwritten its due time, and this is the nearest to its old place.
+        returns = [
+            [moved(row, state="ready", due=min(decode_headers(row.headers).dispatched_at, store.now()))]
+            for row in leased
+            if row.id not in known
+        ]
+        if returns:
+            store.commit(returns, durable=False)
+        self._strays_due = monotonic() + LOOK_FOR_STRAYS_EVERY
 
     def _settle(self, row: Row, end: str | None, now: float) -> Settlement:
         job = Job(self._bus, row)

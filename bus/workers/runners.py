@@ -65,6 +65,11 @@ class Runners:
                 return []
             return [self.waiting.popleft() for _ in range(len(self.waiting))]
 
+    def held(self) -> set[str]:
+        """The ids of all jobs that have not been handed back."""
+        with self._lock:
+            return {job.row.id for job in (*self.waiting, *self.running, *self.finished)}
+
     def cancel(self, job: Job, reason: BaseException) -> None:
         if self._loop and job.task and job.execution and not job.execution.interruption:
             job.execution.interruption = reason

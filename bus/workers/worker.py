@@ -254,12 +254,14 @@ class Worker:
         for settlement in self._recovery.sweep():
             self._ledger.add(settlement)
         self._ledger.commit()
+        self._recovery.return_strays(self._runners.held)
         self._intake.look_around()
 
     def _tidy(self) -> None:
         purge_removed(self._bus.store)
         store, plans = self._bus.store, self._bus.catalog.plans()
-        store.expire()
+        while store.expire():
+            pass
         for name, limit in self._bus.catalog.limits.items():
             users = [plan for plan in plans if any(each.name == name for each in plan.limits)]
             known = describe(
