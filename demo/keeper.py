@@ -14,7 +14,9 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from . import FOLDER_VARIABLE, data_folder, releases
+from ..bus import StoreError
+from . import FOLDER_VARIABLE, STORE_VARIABLE, data_folder, releases
+from .borrowed_store import make_store, remove_store
 from .faults import BAD_RELEASE, FAULTS
 
 WORKERS = {
@@ -29,8 +31,9 @@ _LOOK_EVERY = 0.2
 
 
 @contextlib.contextmanager
-def temporary_service(switches: Mapping[str, bool]) -> Iterator[None]:
+def temporary_service(switches: Mapping[str, bool], bus_url: str | None = None) -> Iterator[None]:
     """A data folder and workers, for the length of the block. Import the application inside it."""
+    os.environ[STORE_VARIABLE] = "" if bus_url is None else make_store(bus_url)
     os.environ[FOLDER_VARIABLE] = tempfile.mkdtemp(prefix="buslens-demo-")
     os.environ.pop(releases.VARIABLE, None)
     for fault in FAULTS.values():
@@ -96,10 +99,19 @@ def _release_wanted() -> str:
     return latest if releases.has_bug(latest) == BAD_RELEASE.is_on() else releases.following(latest)
 
 
+def _remove_or_say(url: str) -> None:
+    try:
+        remove_store(url)
+    except StoreError as error:
+        print(f"The demo's data was not removed. {error}", file=sys.stderr)
+
+
 def _keep(folder: Path) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with contextlib.ExitStack() as stack:
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        if url := os.environ.get(STORE_VARIABLE):
+            stack.callback(_remove_or_say, url)
         fleet = Fleet(folder)
         stack.callback(fleet.stop)
         fleet.ship(_release_wanted())

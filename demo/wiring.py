@@ -4,9 +4,9 @@ import logging
 
 from ..bus import Bus
 from ..collector import Collector
-from . import data_folder
+from . import data_folder, store_url
 
-bus = Bus(str(data_folder() / "bus.db"), transports={"webhooks": "sync://?retry=true&failure_transport=true"})
+bus = Bus(store_url(), transports={"webhooks": "sync://?retry=true&failure_transport=true"})
 collector = Collector(str(data_folder() / "traces.db"))
 collector.attach(bus)
 

@@ -1,12 +1,16 @@
+import os
 import re
 
 from playwright.sync_api import expect
 
 from support.demo import FAILING_TYPE, start_demo
+from support.servers import on_every_store
 
 
+@on_every_store
 def test_a_visitor_reads_a_failure_mends_its_cause_and_watches_the_retry_succeed(project, page):
-    page.goto(start_demo(project).link)
+    store = ["--bus", os.environ["BUSLENS_BUS"]] if "BUSLENS_BUS" in os.environ else []
+    page.goto(start_demo(project, ["--port", 0, *store]).link)
     page.get_by_role("link", name="Dead letters").click()
     page.locator("[data-open]", has_text=FAILING_TYPE).last.click()
 
