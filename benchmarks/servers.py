@@ -17,6 +17,8 @@ import psutil
 
 PASSWORD = "hunter2"
 _PATIENCE = 90.0
+# /tmp is often in memory, where an fsync is free; and a server's own user may not enter the checkout.
+_ON_DISK = "/var/tmp"
 
 
 class MissingProgram(Exception):
@@ -45,7 +47,7 @@ class Server:
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
-        self.folder = Path(tempfile.mkdtemp(prefix="buslens-server-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="buslens-server-", dir=_ON_DISK))
         try:
             if self.user:
                 shutil.chown(self.folder, self.user)
@@ -74,7 +76,8 @@ class Server:
             family = self._signal(signal.SIGKILL)
             self._process.wait()
             self._process = None
-            while any(map(_is_alive, family)):
+            # A process looks dead before its last thread has let go of its sockets.
+            while any(map(_is_alive, family)) or self._answer_to(b"") is not None:
                 time.sleep(0.005)
 
     def restart(self, *, empty: bool = False) -> None:
@@ -104,7 +107,7 @@ class Server:
         return family
 
     def _spawn(self, command: Sequence[str | Path]) -> subprocess.Popen[bytes]:
-        with (self.folder / "log").open("a") as log:
+        with (self.folder / "log").open("w") as log:
             return subprocess.Popen(
                 command,
                 cwd=self.folder,
@@ -281,3 +284,6 @@ class RabbitMQ(Server):
 
     def _command(self) -> Sequence[str | Path]:
         return [self._program]
+
+    def _is_ready(self) -> bool:
+        return "Server startup complete" in (self.folder / "log").read_text()

@@ -4,6 +4,7 @@ from .bus import Bus
 from .chains.chain import Chain
 from .diagnostics.marks import Secret
 from .errors import (
+    BrokerError,
     BuslensError,
     ConfigurationError,
     EncodingError,
@@ -24,6 +25,7 @@ from .routing.registry import Registry
 from .routing.transports import SyncTransport
 
 __all__ = [
+    "BrokerError",
     "Bus",
     "BuslensError",
     "Chain",

@@ -54,7 +54,9 @@ class Bus(Registry):
         self.middleware = checked_middleware(middleware)
         self.instruments = list(instruments)
         self.observers: list[Observer] = []
-        self.catalog = Catalog(default_queue, read_transports(transports or {}))
+        named = read_transports(transports or {})
+        self.catalog = Catalog(default_queue, named)
+        self.brokers = {name: each for name, each in named.items() if not isinstance(each, SyncTransport)}
         self.permits_lapse = True
         """False under the test harness, where nothing comes between a message's admission and its start."""
         self.transactions = Transactions()
@@ -117,6 +119,8 @@ class Bus(Registry):
         """Let go of the store's connections and of lasting dependencies. Use opens them again."""
         self.catalog.providers.close()
         self.store.close()
+        for broker in self.brokers.values():
+            broker.close()
 
     def _accept(self, declaration: Declaration) -> None:
         self.catalog.add(declaration)

@@ -33,6 +33,13 @@ class StoreBusy(StoreError):
     """Another writer held the file for longer than the deadline."""
 
 
+class BrokerError(StoreError):
+    """A broker that cannot be reached, or that would not take a message."""
+
+    is_refusal = False
+    """It answered, so the message or its destination is at fault."""
+
+
 class Conflict(BuslensError):
     """An operator's action on a message that has moved on since they saw it."""
 

@@ -39,6 +39,7 @@ class Harness:
         self._swap(bus, "clock", lambda: real_time() + self._ahead)
         self._swap(bus, "store", store_at(f"sqlite:///{folder}/bus.db", bus.clock))
         self._swap(bus.transactions, "needs_outbox", False)
+        self._swap(bus, "brokers", {})
         self._swap(bus, "permits_lapse", False)
         undo.callback(bus.store.close)
         for signal in (signals.sent, signals.handler_starting, signals.inline_finished):

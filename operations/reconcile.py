@@ -9,6 +9,7 @@ from ..bus import journal
 from ..bus.controls.pauses import PAUSED_LANE
 from ..bus.limits.inspection import is_parked
 from ..bus.stores.contract import Store
+from ..bus.transports.publishing import broker_queues
 from ..collector.model import AttemptTrace, Outcome, State, Summary
 from .sources import Sources
 from .stored import StoredMessage
@@ -17,6 +18,7 @@ from .wording import key_name
 # The states in which a queued message has a row.
 IN_STORE: frozenset[State] = frozenset({"delayed", "queued", "throttled", "running", "retrying", "dead"})
 LEFT_THE_STORE = "the store no longer has it, and no outcome was recorded"
+WITH_THE_BROKER = "it was handed to RabbitMQ"
 _JOURNAL_ENTRIES_READ = 200
 
 
@@ -90,7 +92,13 @@ def departures(sources: Sources, rowless: Iterable[Summary]) -> dict[str, Summar
         return {}
     successes = sources.store(lambda store: _journaled_successes(store, expected)) or {}
     latest = expected | (sources.traces(lambda traces: traces.summaries(list(expected))) or {})
-    return {summary.id: _departed(summary, successes.get(summary.id)) for summary in latest.values()}
+    brokers = sources.store(broker_queues) or set()
+    return {
+        summary.id: replace(summary, reason=WITH_THE_BROKER)
+        if summary.state == "queued" and summary.queue in brokers and summary.id not in successes
+        else _departed(summary, successes.get(summary.id))
+        for summary in latest.values()
+    }
 
 
 def current_attempts(

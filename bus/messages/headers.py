@@ -105,6 +105,8 @@ class Headers(Struct, frozen=True, omit_defaults=True):
     """The one handler that this copy of a message is for."""
     riding: bool = False
     """An inline message that follows a queued one. It rides that queue, so that a crash cannot lose it."""
+    from_broker: bool = False
+    """A worker took it from a broker, and so must not publish it there again."""
     keys: tuple[LimitKey, ...] = ()
     """Its key under each limit, from when a worker first sorts it."""
     unique: tuple[UniqueKey, ...] = ()

@@ -8,6 +8,7 @@ from ..handling.retry import Retry
 from ..limits.definitions import Limit
 from ..messages.naming import stable_name
 from ..schedules.definitions import Schedule
+from ..transports.forwarding import FORWARDER
 from .declarations import MessageType, Route
 from .handlers import Handler
 from .plans import Plan
@@ -19,8 +20,9 @@ DEFAULT_QUEUE = "default"
 
 
 class Catalog:
-    def __init__(self, default_queue: str | None, transports: Mapping[str, SyncTransport]) -> None:
+    def __init__(self, default_queue: str | None, transports: Mapping[str, object]) -> None:
         self._transports = transports
+        self._sync = {name: each for name, each in transports.items() if isinstance(each, SyncTransport)}
         self._default_queue = default_queue
         self._types: dict[type, MessageType] = {}
         self._routes: dict[type, Route] = {}
@@ -81,8 +83,8 @@ class Catalog:
     def queues(self) -> list[str]:
         """Every queue on which a message can wait. A sync transport's dead letters are retried on its own."""
         routes = [*self._routes.values(), *(handler.route for handler in self.handlers if handler.route)]
-        named = {self._queue_of(route) for route in routes if route.transport is None}
-        named |= {name for name, transport in self._transports.items() if transport.failure_transport}
+        named = {self._queue_of(route) for route in routes if route.transport not in self._sync}
+        named |= {name for name, transport in self._sync.items() if transport.failure_transport}
         return sorted(queue for queue in {*named, self._default_queue} if queue)
 
     def _add_handler(self, handler: Handler) -> None:
@@ -102,11 +104,11 @@ class Catalog:
                 f"This bus has no transport named {route.transport!r}; it has "
                 f"{', '.join(self._transports) or 'none'}. Name it in Bus(transports={{...}}), or use queue=."
             )
-        if route.transport is not None and route.timeout is not None:
+        if route.transport in self._sync and route.timeout is not None:
             raise ConfigurationError(
                 "The sync transport runs in its caller, where a timeout cannot be enforced."
             )
-        if route.transport is not None and route.limits:
+        if route.transport in self._sync and route.limits:
             raise ConfigurationError(
                 f"{route.limits[0].name} needs a queue to wait on, and the sync transport has none."
             )
@@ -167,16 +169,18 @@ class Catalog:
         name = _names_of(declared)[0]
         if route is None:
             return Plan(declared, name, handlers, self._default_queue, Retry())
-        if route.transport is not None:
-            sync = self._transports[route.transport]
+        if sync := self._sync.get(route.transport or ""):
             retry = route.retry if sync.retry else replace(route.retry, max_retries=0)
             return Plan(declared, name, handlers, None, retry, None, sync, route.transport)
+        if route.transport and not handlers:
+            handlers = (FORWARDER,)
+        queue = self._queue_of(route)
         return Plan(
-            declared, name, handlers, self._queue_of(route), route.retry, route.timeout, limits=route.limits
+            declared, name, handlers, queue, route.retry, route.timeout, None, route.transport, route.limits
         )
 
     def _queue_of(self, route: Route) -> str:
-        return route.queue or self._default_queue or DEFAULT_QUEUE
+        return route.transport or route.queue or self._default_queue or DEFAULT_QUEUE
 
     def _find(self, name: str) -> Plan:
         plans = [plan for plan in self.plans() if plan.only is None]

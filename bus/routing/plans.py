@@ -10,6 +10,7 @@ from ..errors import UnknownType
 from ..handling.retry import Retry
 from ..limits.definitions import Limit
 from ..messages.codec import Codec, JsonCodec
+from ..transports.forwarding import FORWARDER
 from .declarations import MessageType
 from .handlers import Handler
 from .transports import SyncTransport
@@ -62,6 +63,11 @@ class Plan:
     @cached_property
     def secrets(self) -> tuple[str, ...]:
         return marked_paths(self.declared.kind)
+
+    @property
+    def only_publishes(self) -> bool:
+        """It goes to a broker, and this bus has no handler for it."""
+        return any(handler is FORWARDER for handler in self.handlers)
 
     @property
     def may_be_stored(self) -> bool:

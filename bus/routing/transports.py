@@ -1,10 +1,16 @@
 """Transports: where a route can lead besides the store's queues."""
 
+import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
 
 from ..errors import ConfigurationError
+from ..servers.address import needing_extra
 from .names import checked_name
+
+if TYPE_CHECKING:
+    from ..transports.amqp import AmqpTransport
 
 _FLAGS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
 
@@ -18,8 +24,8 @@ class SyncTransport:
         parts = urlsplit(url.strip())
         if parts.scheme != "sync" or parts.netloc or parts.path.strip("/"):
             raise ConfigurationError(
-                f"{parts.scheme or url}://... is not a transport that Buslens has. "
-                "Write it like sync://?retry=true&failure_transport=true."
+                f"{parts.scheme}://... is not a transport that Buslens has. "
+                "Write it like sync://?retry=true&failure_transport=true, or amqp://host/?queue=orders."
             )
         options = {"retry": False, "failure_transport": False}
         for name, value in parse_qsl(parts.query.lower(), keep_blank_values=True):
@@ -40,9 +46,17 @@ class SyncTransport:
         )
 
 
-def read_transports(given: Mapping[str, str | SyncTransport]) -> dict[str, SyncTransport]:
-    for name, transport in given.items():
-        checked_name(name, "A transport's name")
-        if not isinstance(transport, str | SyncTransport):
-            raise ConfigurationError(f"The transport {name} must be a URL or a SyncTransport(...).")
-    return {name: SyncTransport(each) if isinstance(each, str) else each for name, each in given.items()}
+def read_transports(given: Mapping[str, str | SyncTransport]) -> dict[str, "SyncTransport | AmqpTransport"]:
+    return {checked_name(name, "A transport's name"): _read(name, each) for name, each in given.items()}
+
+
+def _read(name: str, transport: object) -> "SyncTransport | AmqpTransport":
+    if isinstance(transport, SyncTransport):
+        return transport
+    if not isinstance(transport, str):
+        raise ConfigurationError(f"The transport {name} must be a URL or a SyncTransport(...).")
+    if not re.match(r"amqps?:", transport.strip().lower()):
+        return SyncTransport(transport)
+    with needing_extra("amqp", "RabbitMQ"):
+        from ..transports.amqp import AmqpTransport
+    return AmqpTransport(name, transport)

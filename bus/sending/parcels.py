@@ -16,6 +16,7 @@ from ..messages.envelope import Envelope
 from ..messages.headers import encode_headers
 from ..quantities import Duration, seconds
 from ..stores.contract import Change, Insert, Put, Row
+from ..transports.publishing import goes_straight, publish
 
 if TYPE_CHECKING:
     from ..bus import Bus
@@ -100,7 +101,15 @@ Parcel = Outgoing | Local
 
 
 def send(bus: "Bus", parcels: Sequence[Outgoing]) -> None:
-    """Store them all in one durable commit. Blocks."""
+    """Publish those that go straight to a broker, and store the others in one durable commit. Blocks."""
+    if bus.brokers and (straight := [parcel for parcel in parcels if goes_straight(bus, parcel)]):
+        try:
+            publish(bus, straight)
+        finally:
+            if signals.sent.receivers:
+                signals.announce(bus, [parcel.fate(bus.clock()) for parcel in straight if not parcel.waiting])
+        if not (parcels := [parcel for parcel in parcels if parcel.waiting]):
+            return
     store = bus.store
     while True:
         now, locks = store.now(), Locks(store)

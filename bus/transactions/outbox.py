@@ -7,7 +7,7 @@ outbox rows, and a receipt starts to expire only then.
 
 import os
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol, cast
 
 import msgspec
 from msgspec import Struct
@@ -19,7 +19,8 @@ from ..messages.envelope import Envelope
 from ..messages.headers import Headers
 from ..messages.ids import new_id
 from ..sending.parcels import Outgoing, When, released_together
-from ..stores.contract import Put, Record, Store
+from ..stores.contract import Insert, Put, Record, Store
+from ..transports.publishing import as_spare, goes_straight, publish_with_spares
 from .shared_database import Call, Execute, enqueue, enqueued
 
 if TYPE_CHECKING:
@@ -117,10 +118,18 @@ def relay(bus: "Bus", parcels: Sequence[Outgoing], receipts: bool) -> None:
         return
     now, locks = bus.store.now(), Locks(bus.store, guarded=False)
     settlements = [released_together([parcel], now, locks) for parcel in parcels]
+    spares = {}
+    for index, parcel in enumerate(parcels):
+        if goes_straight(bus, parcel):
+            changes = settlements[index].changes
+            changes[0] = spare = as_spare(cast(Insert, changes[0]))
+            spares[index] = parcel, spare.row
     if receipts:
         for parcel, settlement in zip(parcels, settlements, strict=True):
             settlement.changes.insert(0, Put(Record(RECEIPTS_SPACE, parcel.envelope.id, b""), version=0))
     repeats = bus.store.commit([settlement.changes for settlement in settlements])
+    if spared := [spares[index] for index in spares if index not in repeats]:
+        publish_with_spares(bus, spared)
     for index, settlement in enumerate(settlements):
         parcels[index].waiting = False
         if index not in repeats:

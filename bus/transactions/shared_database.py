@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 from ..limits.uniqueness import Locks
 from ..sending.parcels import Outgoing
 from ..stores.server_changes import PackedChanges
+from ..transports.publishing import goes_straight
 
 if TYPE_CHECKING:
     from ..bus import Bus
@@ -52,7 +53,9 @@ async def enqueue(
     if outbox_in_use or not await call(store.has_identity, identity):
         return parcels
     # A deduplication key is decided at the commit. Taken now, it would block other senders until then.
-    direct = list(takewhile(lambda parcel: not parcel.envelope.headers.unique, parcels))
+    direct = list(
+        takewhile(lambda parcel: not (parcel.envelope.headers.unique or goes_straight(bus, parcel)), parcels)
+    )
     if direct:
         now, locks = await call(store.now), Locks(store)
         packed = PackedChanges([[change for parcel in direct for change in parcel.changes(now, locks)]])

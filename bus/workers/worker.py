@@ -27,6 +27,7 @@ from ..release import current_release
 from ..schedules.scheduler import Scheduler
 from ..stores.contract import MAIN_LANE, Renew
 from ..transactions.sweep import OutboxSweeper
+from ..transports.inbox import Inboxes
 from . import roster
 from .intake import Intake
 from .ledger import Ledger
@@ -78,6 +79,7 @@ class Worker:
         self._recovery = Recovery(bus, self.id, self.queues, options.lease)
         self._watchdog = Watchdog(bus, self.id, self._runners, options.lease)
         self._sweeper = OutboxSweeper(bus)
+        self._inboxes = Inboxes(bus, self.queues, self._wake)
         self._scheduler = Scheduler(bus)
         self._touched_at = -math.inf
         heartbeat = min(roster.HEARTBEAT_EVERY, options.lease / 3)
@@ -91,6 +93,7 @@ class Worker:
     def run(self) -> None:
         """Work until `stop` is called or a limit is reached."""
         self._end_at = monotonic() + (self._options.max_runtime or math.inf)
+        self._inboxes.start()
         signals.worker_started.emit(self._bus, self._status())
         pause = 0.0
         self._sweeper.start()
@@ -110,6 +113,7 @@ class Worker:
                     self._wake.wait(pause)
             self._bus.store.commit([[roster.report(self._status(self.stop_reason))]], durable=False)
         finally:
+            self._inboxes.join()
             self._scheduler.stop()
             self._sweeper.stop()
             self._runners.close()
@@ -123,6 +127,7 @@ class Worker:
             self.stop_reason = reason
             self._stop_by = monotonic() + self._options.grace
         self._runners.accepting = False
+        self._inboxes.stop()
         self._wake.set()
 
     def _show_life(self) -> None:
@@ -209,7 +214,7 @@ class Worker:
 
     def _nothing_left(self) -> bool:
         """Messages that are paused or throttled are not due."""
-        if not self._sweeper.has_swept.is_set():
+        if not self._sweeper.has_swept.is_set() or not self._inboxes.are_drained():
             return False
         store, queues = self._bus.store, self._intake.open_queues
         # Leases first: what a running message leaves behind is there by the time that its lease has gone.
