@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from .servers import Postgres, RabbitMQ, Redis, Server
+
 
 @dataclass(frozen=True)
 class Peer:
@@ -22,6 +24,8 @@ class Comparison:
     """A ratio to the peer, or without a peer a figure in `unit`."""
     peer: Peer | None = None
     rounds: int = 3
+    server: type[Server] | None = None
+    """Each run of either side gets a new one, with the same settings."""
 
     @property
     def more_is_better(self) -> bool:
@@ -37,6 +41,18 @@ def huey(trial: str, name: str = "Huey") -> Peer:
 
 def smaller(name: str, trial: str) -> Peer:
     return Peer(name, trial, is_buslens=True)
+
+
+def beside(peer: str, store: str, server: type[Server]) -> list[Comparison]:
+    """The rows that every server has."""
+    drain, dispatch = (Peer(peer, f"{peer.lower()}_peer:{trial}") for trial in ("drain", "dispatch"))
+    return [
+        Comparison(f"{store}-drain", "queueing:drain", 50_000, "/s", 2, drain, server=server),
+        Comparison(f"{store}-dispatch", "queueing:dispatch", 10_000, "/s", 0.9, dispatch, server=server),
+        Comparison(
+            f"{store}-dispatch-many", "queueing:dispatch_many", 30_000, "/s", 8, dispatch, server=server
+        ),
+    ]
 
 
 COMPARISONS = {
@@ -65,6 +81,40 @@ COMPARISONS = {
             huey("pickup_after_long_idle"),
         ),
         Comparison("idle-load", "queueing:idle_load", 10, "% of a core", 2),
+        *beside("PGQueuer", "postgres", Postgres),
+        Comparison(
+            "postgres-pickup",
+            "queueing:pickup",
+            50,
+            "ms",
+            1,
+            Peer("PGQueuer", "pgqueuer_peer:pickup"),
+            server=Postgres,
+        ),
+        Comparison(
+            "postgres-churn",
+            "queueing:drain_after_churn",
+            50_000,
+            "/s",
+            0.8,
+            smaller("A new table", "queueing:drain"),
+            1,
+            Postgres,
+        ),
+        *beside("Taskiq", "redis", Redis),
+        Comparison(
+            "redis-pickup", "queueing:pickup", 50, "ms", 1, Peer("Taskiq", "taskiq_peer:pickup"), server=Redis
+        ),
+        Comparison(
+            "redis-drain-recorded",
+            "recording:drain",
+            20_000,
+            "/s",
+            6,
+            Peer("Celery, Flower", "celery_peer:drain"),
+            server=Redis,
+        ),
+        *beside("Dramatiq", "rabbitmq", RabbitMQ),
         Comparison("trace-size", "recording:trace_size", 30_000, "bytes", 1000),
         Comparison(
             "pages",

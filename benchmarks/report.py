@@ -6,7 +6,7 @@ import sqlite3
 
 from .comparisons import Comparison
 
-_WIDTHS = (16, 16, 30, 7, 16, 6)
+_WIDTHS = (22, 16, 30, 7, 16, 6)
 
 
 def heading(quick: bool) -> str:

@@ -5,19 +5,26 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
 from .comparisons import Comparison
+from .servers import MissingProgram, Server
+from .trials.measuring import SERVER
 
 ROOT = Path(__file__).parent.parent
 
 
-def run_trial(python: str, trial: str, count: int, folder: Path) -> float:
+def run_trial(python: str, trial: str, count: int, folder: Path, server: type[Server] | None = None) -> float:
     # A bus URL in the environment would point a trial at someone's real queues.
     env = {name: value for name, value in os.environ.items() if not name.startswith(("BUSLENS_", "OTEL_"))}
-    with tempfile.TemporaryDirectory(prefix="trial-", dir=folder) as scratch:
+    with tempfile.TemporaryDirectory(prefix="trial-", dir=folder) as scratch, ExitStack() as stack:
+        try:
+            env[SERVER] = stack.enter_context(server()).url if server else ""
+        except MissingProgram as error:
+            raise click.ClickException(f"The trial {trial} {error}") from None
         done = subprocess.run(
             [python, "-m", "benchmarks.trials", trial, str(count)],
             cwd=scratch,
@@ -39,5 +46,8 @@ def measure(comparison: Comparison, peers: str, folder: Path, quick: bool) -> li
     if comparison.peer:
         sides.append((sys.executable if comparison.peer.is_buslens else peers, comparison.peer.trial))
     count, rounds = (max(comparison.count // 5, 1), 1) if quick else (comparison.count, comparison.rounds)
-    figures = [[run_trial(python, trial, count, folder) for python, trial in sides] for _ in range(rounds)]
+    figures = [
+        [run_trial(python, trial, count, folder, comparison.server) for python, trial in sides]
+        for _ in range(rounds)
+    ]
     return [statistics.median(side) for side in zip(*figures, strict=True)]

@@ -11,15 +11,18 @@ import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 Send = Callable[[int], object]
 Command = Sequence[str]
 
+SERVER = "BENCHMARK_SERVER"
+"""The variable with the URL of the server that was started for this trial."""
 SHORT_IDLE = (0.05, 0.25)
 LONG_IDLE = (3.0, 4.0)
 _PATIENCE = 300.0
@@ -70,13 +73,26 @@ def send_rate(send: Send, count: int) -> float:
     return (count - 1) / seconds_for(lambda: [send(number) for number in range(1, count)])
 
 
-def drain_rate(command: Command, count: int, settled: Callable[[], bool]) -> float:
+def async_send_rate(
+    run: Callable[[Coroutine[Any, Any, None]], None], send: Callable[[int], Awaitable[object]], count: int
+) -> float:
+    """The same for an async sender, whose loop is entered once."""
+
+    async def send_all(numbers: range) -> None:
+        for number in numbers:
+            await send(number)
+
+    run(send_all(range(1)))
+    return (count - 1) / seconds_for(lambda: run(send_all(range(1, count))))
+
+
+def drain_rate(command: Command, count: int, settled: Callable[[], bool], *, in_order: bool = True) -> float:
     """Messages a second, from the first handler's start until all have run and `settled` holds."""
     with running(command, count) as worker:
         wait_for(_REPORT.exists, worker)
         wait_for(settled, worker)
         end = time.monotonic()
-    return count / (end - _handling_times(count)[0])
+    return count / (end - _handling_times(count, in_order)[0])
 
 
 def pickup_delay(command: Command, count: int, send: Send, idle: tuple[float, float]) -> float:
@@ -166,7 +182,7 @@ def wait_for(condition: Callable[[], bool], worker: subprocess.Popen[bytes]) -> 
         time.sleep(0.005)
 
 
-def _handling_times(count: int) -> list[float]:
+def _handling_times(count: int, in_order: bool = True) -> list[float]:
     numbers, times = json.loads(_REPORT.read_text())
-    verify("Messages handled", numbers, list(range(count)))
+    verify("Messages handled", numbers if in_order else sorted(numbers), list(range(count)))
     return list(times)

@@ -1,14 +1,18 @@
 """Buslens: dispatching and working, on default settings. Workers load their bus from here."""
 
+import os
+from contextlib import closing
 from dataclasses import dataclass
 
 from buslens.bus import Bus
+from buslens.bus.stores.contract import Delete
 
 from . import measuring
 from .measuring import note_handled, seconds_for, tenant, title, verify
 
 WORKER = ("buslens", "worker", f"{__name__}:bus")
 BATCH = 1000
+CHURN_ROUNDS = 20
 
 
 @dataclass(frozen=True)
@@ -18,8 +22,13 @@ class ProcessPodcast:
     title: str
 
 
-bus = Bus()
-bus.route(ProcessPodcast, queue="media")
+_server = os.environ.get(measuring.SERVER, "")
+if _server.startswith("amqp"):
+    bus = Bus(transports={"media": _server})
+    bus.route(ProcessPodcast, transport="media")
+else:
+    bus = Bus(_server or None)
+    bus.route(ProcessPodcast, queue="media")
 
 
 @bus.handler
@@ -41,7 +50,11 @@ def send_many(count: int) -> None:
 
 
 def stored() -> int:
-    return sum(count.total for count in bus.store.counts())
+    waiting = 0
+    for broker in bus.brokers.values():
+        with closing(broker.connect_consumer()) as link:
+            waiting += link.count_waiting()
+    return waiting + sum(count.total for count in bus.store.counts())
 
 
 def dispatch(count: int) -> float:
@@ -60,6 +73,15 @@ def dispatch_many(count: int) -> float:
 def drain(count: int) -> float:
     send_many(count)
     return measuring.drain_rate(WORKER, count, lambda: not stored())
+
+
+def drain_after_churn(count: int) -> float:
+    """A drain of a table through which twenty times as many have just passed."""
+    for _ in range(CHURN_ROUNDS):
+        send_many(count)
+        while rows := bus.store.claim("media", 500, "churn", 30):
+            bus.store.commit([[Delete(row.id, row.token) for row in rows]], durable=False)
+    return drain(count)
 
 
 def pickup(count: int) -> float:

@@ -32,13 +32,18 @@ def importable_benchmarks(monkeypatch):
             )
         ),
         ("pages", 1000),
+        ("postgres-churn", 20),
+        ("redis-drain-recorded", 200),
+        ("rabbitmq-drain", 200),
     ],
 )
 def test_a_trial_passes_its_own_checks(name, count, tmp_path):
     from benchmarks.comparisons import COMPARISONS
     from benchmarks.running import run_trial
 
-    assert math.isfinite(run_trial(sys.executable, COMPARISONS[name].trial, count, tmp_path))
+    assert math.isfinite(
+        run_trial(sys.executable, COMPARISONS[name].trial, count, tmp_path, COMPARISONS[name].server)
+    )
 
 
 def test_a_drain_that_skips_a_message_gives_no_figure(project, monkeypatch):
