@@ -49,12 +49,14 @@ class Bus(Registry):
         super().__init__()
         if default_queue is not None:
             checked_name(default_queue, "default_queue")
-        self.clock = clock
         self.store = store_at(url, clock)
+        self.clock = self.store.clock
         self.middleware = checked_middleware(middleware)
         self.instruments = list(instruments)
         self.observers: list[Observer] = []
-        self.catalog = Catalog(default_queue, read_transports(transports or {}))
+        named = read_transports(transports or {})
+        self.catalog = Catalog(default_queue, named)
+        self.brokers = {name: each for name, each in named.items() if not isinstance(each, SyncTransport)}
         self.permits_lapse = True
         """False under the test harness, where nothing comes between a message's admission and its start."""
         self.transactions = Transactions()
@@ -117,6 +119,8 @@ class Bus(Registry):
         """Let go of the store's connections and of lasting dependencies. Use opens them again."""
         self.catalog.providers.close()
         self.store.close()
+        for broker in self.brokers.values():
+            broker.close()
 
     def _accept(self, declaration: Declaration) -> None:
         self.catalog.add(declaration)

@@ -16,6 +16,7 @@ from ..messages.envelope import Envelope
 from ..messages.headers import encode_headers
 from ..quantities import Duration, seconds
 from ..stores.contract import Change, Insert, Put, Row
+from ..transports.publishing import goes_straight, publish
 
 if TYPE_CHECKING:
     from ..bus import Bus
@@ -58,6 +59,8 @@ class Outgoing(Struct):
     waiting: bool = True
     """False once it has gone out or been discarded."""
     duplicate: Duplicate | None = None
+    enqueued_at: float | None = None
+    """When the application's own transaction wrote it into the store."""
 
     def changes(self, now: float, locks: Locks) -> list[Change]:
         """None at all when it turns out to be a duplicate."""
@@ -78,6 +81,9 @@ class Outgoing(Struct):
             return signals.discarded, signals.Discarded(self.envelope, now, self.duplicate.reason)
         return signals.sent, signals.Sent(self.envelope, now, self.when.due(now))
 
+    def release_events(self, now: float) -> list[signals.Announcement]:
+        return [(signals.released, signals.Released(self.envelope, now)), self.fate(now)]
+
     def receipt(self) -> Envelope:
         """The envelope for its sender."""
         return replace(self.envelope, duplicate_of=self.duplicate.of) if self.duplicate else self.envelope
@@ -95,7 +101,15 @@ Parcel = Outgoing | Local
 
 
 def send(bus: "Bus", parcels: Sequence[Outgoing]) -> None:
-    """Store them all in one durable commit. Blocks."""
+    """Publish those that go straight to a broker, and store the others in one durable commit. Blocks."""
+    if bus.brokers and (straight := [parcel for parcel in parcels if goes_straight(bus, parcel)]):
+        try:
+            publish(bus, straight)
+        finally:
+            if signals.sent.receivers:
+                signals.announce(bus, [parcel.fate(bus.clock()) for parcel in straight if not parcel.waiting])
+        if not (parcels := [parcel for parcel in parcels if parcel.waiting]):
+            return
     store = bus.store
     while True:
         now, locks = store.now(), Locks(store)
@@ -118,8 +132,7 @@ def released_together(parcels: Iterable[Parcel], now: float, locks: Locks) -> Se
     for parcel in parcels:
         if isinstance(parcel, Outgoing):
             settlement.changes.extend(parcel.changes(now, locks))
-            released = (signals.released, signals.Released(parcel.envelope, now))
-            settlement.events.extend([released, parcel.fate(now)])
+            settlement.events.extend(parcel.release_events(now))
     return settlement
 
 
