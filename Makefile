@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PACKAGES := bus collector operations dashboard demo cli djangoapp
 
-.PHONY: demo example test check bench screenshots
+.PHONY: demo example test check bench chaos screenshots
 
 demo: .venv/.runtime
 	"$(BIN)/buslens" demo $(ARGS)
@@ -24,6 +24,9 @@ check: .venv/.dev
 # The peers live in an environment of their own, so they never become dependencies.
 bench: .venv/.dev .venv/peers/.installed
 	"$(BIN)/python" -m benchmarks --peers .venv/peers/bin/python $(ARGS)
+
+chaos: .venv/.dev
+	"$(BIN)/python" -m chaos $(ARGS)
 
 screenshots: .venv/.dev
 	cd tests && "$(BIN)/python" -m browser.screenshots ../docs/images
