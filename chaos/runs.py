@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import click
-
+import psutil
 from benchmarks.servers import Postgres, Redis, Server
 from buslens.bus import Bus, StoreError
 
@@ -98,11 +98,13 @@ def calm(folder: Path, store: str, minutes: int, rate: float) -> None:
                 sum(each.stat().st_size for each in folder.glob(f".buslens/{name}.db*")) / 2**20
                 for name in ("traces", "bus")
             )
-            held = (
-                f"{sum(each.memory_info().rss for each in family) / 2**20:.0f}/{sum(each.num_fds() for each in family)}"
-                for family in map(fleet.family, fleet.processes)
-            )
+            held = [_held_by(fleet.family(name)) for name in fleet.processes]
             click.echo(f"{minute:>6}  {'  '.join(f'{size:>9.1f}' for size in sizes)}  {'  '.join(held)}")
+
+
+def _held_by(family: list[psutil.Process]) -> str:
+    memory = sum(each.memory_info().rss for each in family)
+    return f"{memory / 2**20:.0f}/{sum(each.num_fds() for each in family)}"
 
 
 def _is_settled(folder: Path, fleet: Fleet, bus: Bus) -> bool:

@@ -9,15 +9,16 @@ from threading import Event
 
 from ..sqlite_file import SqliteFile
 from .contract import MAIN_LANE, Count, Group, Record, Risk, Row, RowState
+from .sqlite_bells import Bells
 from .sqlite_changes import LIVE, apply, json_list
 from .sqlite_claims import claim_rows
 from .sqlite_counts import count_rows, count_rows_before
 from .sqlite_parts import parts
 from .sqlite_schema import prepare
 
-POLL_INTERVAL = 0.005
-# Borrowing a connection costs as much as a look, but a fork must wait until it is returned.
-_LOOKS_PER_READER = 8
+# Behind the bells, a waiter looks for what has come due, or rang for another. A long wait looks less often.
+_LOOKS_IN_A_WAIT = 20
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.025
 
 _ANY_DUE = """
     SELECT EXISTS (
@@ -30,6 +31,7 @@ class SqliteStore:
         self._file = SqliteFile(path, prepare, label="store")
         self.clock = clock
         self.path = self._file.path
+        self._bells = Bells(self.path)
         self.location = self.url = f"sqlite:///{self.path}"
 
     def exists(self) -> bool:
@@ -54,6 +56,11 @@ class SqliteStore:
             return claim_rows(connection, queue, lane, limit, owner, now, now + lease)
 
     def commit(self, groups: Sequence[Group], *, durable: bool = True) -> set[int]:
+        conflicts = self._apply(groups, durable)
+        self._bells.ring(groups)
+        return conflicts
+
+    def _apply(self, groups: Sequence[Group], durable: bool) -> set[int]:
         conflicts: set[int] = set()
         if not any(groups):
             return conflicts
@@ -163,17 +170,16 @@ class SqliteStore:
     def wait(self, queues: Sequence[str], timeout: float, interrupt: Event) -> bool:
         deadline = time.monotonic() + timeout
         names = json_list(queues)
-        while True:
-            with self._file.read(snapshot=False) as connection:
-                for _ in range(_LOOKS_PER_READER):
-                    if interrupt.is_set():
-                        return False
+        pause = min(max(timeout / _LOOKS_IN_A_WAIT, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        with self._bells.listening(queues) as sleep:
+            while not interrupt.is_set():
+                with self._file.read(snapshot=False) as connection:
                     if connection.execute(_ANY_DUE, (names, self.clock())).fetchall() == [(1,)]:
                         return True
-                    remaining = deadline - time.monotonic()
-                    if remaining <= 0:
-                        return False
-                    time.sleep(min(POLL_INTERVAL, remaining))
+                if (remaining := deadline - time.monotonic()) <= 0:
+                    break
+                sleep(min(pause, remaining))
+        return False
 
 
 class _Page:
