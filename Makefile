@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PACKAGES := bus collector operations dashboard demo cli djangoapp
 
-.PHONY: demo example test check bench chaos screenshots
+.PHONY: demo example test check bench chaos fuzz screenshots
 
 demo: .venv/.runtime
 	"$(BIN)/buslens" demo $(ARGS)
@@ -27,6 +27,10 @@ bench: .venv/.dev .venv/peers/.installed
 
 chaos: .venv/.dev
 	"$(BIN)/python" -m chaos $(ARGS)
+
+fuzz: .venv/.dev
+	"$(BIN)/pip" install --quiet atheris
+	cd tests && "$(BIN)/python" -m inputs.fuzz $(NAME) $(ARGS)
 
 screenshots: .venv/.dev
 	cd tests && "$(BIN)/python" -m browser.screenshots ../docs/images

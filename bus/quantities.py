@@ -8,7 +8,7 @@ from .errors import ConfigurationError
 
 Duration = float | timedelta
 
-_AMOUNT = r"(\d+(?:\.\d*)?|\.\d+)\s*([a-zµ]*)"
+_AMOUNT = r"(?<![\d.])(\d{1,15}(?:\.\d*)?|\.\d+)(?!\d)\s*([a-zµ]*)"
 _SECONDS_IN = {
     spelling: length
     for length, spellings in {

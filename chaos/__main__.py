@@ -20,7 +20,7 @@ from .runs import SERVERS, calm, under_faults
     "--break",
     "breakage",
     type=click.Choice(["early", "never"]),
-    help="Break acknowledgements, to see the checks fail.",
+    help="Break acknowledgements, and nothing else, to see the checks fail.",
 )
 @click.option("--soak", type=int, metavar="MINUTES", help="Do no harm, and watch memory, handles and disk.")
 def main(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 import psutil
+
 from benchmarks.servers import Postgres, Redis, Server
 from buslens.bus import Bus, StoreError
 
@@ -54,7 +55,7 @@ def under_faults(folder: Path, store: str, seed: int, messages: int, rate: float
         while not ledger.exists() or ledger.read_bytes().count(b"accepted") < messages:
             _before(give_up_at, "The producers made no headway")
             time.sleep(_BETWEEN_HARMS)
-            if ledger.exists():
+            if ledger.exists() and not breakage:
                 fleet.do_harm()
             fleet.keep_running()
         fleet.stop("producer")

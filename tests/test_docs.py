@@ -11,7 +11,7 @@ from buslens.bus import signals
 from buslens.cli import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def first_example(page):
@@ -62,3 +62,17 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_guarantees_name_tests_that_exist():
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text())
+    assert len(named) > 20
+    assert [name for name in named if f"def {name}(" not in tests] == []
+
+
+def test_every_variable_is_in_the_settings():
+    folders = ("bus", "collector", "operations", "dashboard", "cli", "djangoapp")
+    source = "".join(path.read_text() for folder in folders for path in (ROOT / folder).rglob("*.py"))
+    rows = re.findall(r"^\| `(BUSLENS_\w+)`", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+    assert set(rows) == set(re.findall(r"BUSLENS_[A-Z_]+", source))

@@ -14,6 +14,7 @@ from ..messages.headers import ChainFailure, ChainLink
 if TYPE_CHECKING:
     from ..bus import Bus
     from ..handling.attempt import Attempt
+MOST_STEPS = 100_000
 
 
 class Chain:
@@ -25,6 +26,11 @@ class Chain:
         if not self.steps:
             raise ConfigurationError(
                 "A chain needs at least one step, as in Chain(Download(1), Transcode(1))."
+            )
+        if len(self.steps) > MOST_STEPS:
+            raise ConfigurationError(
+                f"A chain has at most {MOST_STEPS:,} steps, not {len(self.steps):,}. "
+                "Let a handler append the next ones."
             )
         if isinstance(on_error, Chain):
             raise ConfigurationError("on_error is one message. Its handler can dispatch a chain.")

@@ -1,9 +1,9 @@
 """What is stored beside a message's body, readable without it and without the application's code."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ..diagnostics.failure import Failure
@@ -30,11 +30,11 @@ class FailedAttempt(Struct, frozen=True, omit_defaults=True):
 
 
 class ChainLink(Struct, frozen=True, omit_defaults=True):
-    id: str
+    id: Annotated[str, Meta(pattern="^[0-9a-f]{24}$")]
     """The id of the chain's first step."""
-    position: int
+    position: Annotated[int, Meta(ge=0, lt=2**31)]
     """Counts from 0."""
-    length: int
+    length: Annotated[int, Meta(ge=1, le=2**31)]
     """Steps in all, as far as this step knows: a later one can add more."""
     on_error: str | None = None
     """The type of the message that a final failure dispatches."""

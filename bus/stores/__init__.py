@@ -23,6 +23,8 @@ def store_at(url: str | os.PathLike[str] | None, clock: Callable[[], float]) -> 
     if not isinstance(url, str | os.PathLike):
         raise ConfigurationError(f"The bus URL must be text, not {type(url).__name__}. {_SPELLING}")
     text = os.fspath(url).strip()
+    if not text.isprintable():
+        raise ConfigurationError("The bus URL has a line break, or another character that cannot be seen.")
     scheme = re.match(r"(postgres|postgresql|rediss?|valkeys?)(\+\w+)?:/", text.lower())
     if scheme is None:
         return SqliteStore(_file_at(_path_in(text)), clock)

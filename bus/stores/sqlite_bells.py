@@ -1,0 +1,55 @@
+"""Wake-ups between processes: a named pipe for each queue. They only save time, so any may be missed."""
+
+import os
+import select
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from zlib import crc32
+
+from .contract import MAIN_LANE, Group, Insert, Update
+
+# For reading too, so that a write can never raise SIGPIPE.
+_FLAGS = os.O_RDWR | os.O_NONBLOCK
+_WRITES = (Insert, Update)
+
+
+class Bells:
+    def __init__(self, store_path: object) -> None:
+        self._folder = f"{store_path}-bells"
+
+    def ring(self, groups: Sequence[Group]) -> None:
+        for queue in {
+            change.row.queue
+            for group in groups
+            for change in group
+            if isinstance(change, _WRITES) and change.row.state == "ready" and change.row.lane == MAIN_LANE
+        }:
+            with suppress(OSError):
+                pipe = os.open(self._path(queue), _FLAGS)
+                try:
+                    os.write(pipe, b".")
+                finally:
+                    os.close(pipe)
+
+    @contextmanager
+    def listening(self, queues: Iterable[str]) -> Iterator[Callable[[float], None]]:
+        """Gives a sleep that a ring cuts short."""
+        pipes = select.poll()
+
+        def sleep(seconds: float) -> None:
+            for pipe, _ in pipes.poll(1000 * seconds):
+                with suppress(BlockingIOError):
+                    os.read(pipe, 65536)
+
+        with ExitStack() as opened:
+            for path in map(self._path, queues):
+                with suppress(OSError):
+                    if not os.path.exists(path):
+                        os.makedirs(self._folder, 0o700, exist_ok=True)
+                        os.mkfifo(path, 0o600)
+                    opened.callback(os.close, pipe := os.open(path, _FLAGS))
+                    pipes.register(pipe, select.POLLIN)
+            yield sleep
+
+    def _path(self, queue: str) -> str:
+        return f"{self._folder}/{crc32(queue.encode()):08x}"
