@@ -18,7 +18,7 @@ from ..messages.ids import new_id
 from ..servers.address import Address
 from ..servers.pool import Pool, patience_for
 from . import postgres_queries as queries
-from .contract import CLAIM_BYTES, MAIN_LANE, Count, Group, Record, Risk, Row, RowState
+from .contract import CLAIM_BYTES, MAIN_LANE, Count, Group, Insert, Record, Risk, Row, RowState
 from .postgres_link import DEFAULTS, PostgresLink, PostgresListener
 from .postgres_schema import has_store, migrate
 from .server import Page, ServerStore, across_lanes
@@ -98,6 +98,20 @@ class PostgresStore(ServerStore):
     def commit(self, groups: Sequence[Group], *, durable: bool = True) -> set[int]:
         if not any(groups):
             return set()
+        match groups:
+            # The fast path of a plain dispatch.
+            case [[Insert(row)]] if durable and row == Row(row.id, row.queue, row.headers, row.body, row.due):
+                fields: dict[str, Any] = {
+                    "id": row.id,
+                    "queue": row.queue,
+                    "headers": row.headers,
+                    "body": row.body,
+                    "due": row.due,
+                }
+                is_new = self._run(
+                    queries.ENQUEUE_ONE, size=len(row.body or b""), schema=self.schema, **fields
+                )
+                return set() if is_new else {0}
         packed = PackedChanges(groups)
         locks = sorted({crc32(f"{space} {key}".encode()) % _RECORD_LOCKS for space, key in packed.records})
         [(conflicts, *_)] = self._run(

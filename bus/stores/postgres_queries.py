@@ -21,6 +21,12 @@ _APPLY = """
 APPLY = {True: _APPLY, False: f"{_APPLY}, {_WITHOUT_FSYNC}"}
 """By whether it is durable."""
 
+ENQUEUE_ONE = f"""
+    INSERT INTO {{schema}}.messages
+        (id, queue, headers, body, due, state, lane, parked, token, owner, {_COUNTS})
+    VALUES (%(id)s, %(queue)s, %(headers)b, %(body)b, %(due)s, 'ready', '', 0, '', '', 0, 0, 0, 0, 0, 0)
+    ON CONFLICT DO NOTHING RETURNING pg_notify(%(schema)s, queue) IS NULL"""
+
 SERVER_TIME = "SELECT extract(epoch FROM clock_timestamp())::float8"
 
 IDENTITY = "concat_ws(' ', current_database(), current_user, extract(epoch FROM pg_postmaster_start_time()))"

@@ -7,7 +7,9 @@ local counters = call('HMGET', COUNTERS, 'order', 'version')
 local last_order, last_version = tonumber(counters[1]) or 0, tonumber(counters[2])
 -- By id, or by space and key. False is something absent; nil has not been read.
 local stored_rows, rows, stored_records, records = {}, {}, {}, {}
-local undo = {}
+local ids_read, undo = {}, {}
+-- A row in memory has this too, while it has a new body.
+local BODY = HEADERS + 1
 
 local function set(map, name, value)
   local count = #undo
@@ -20,7 +22,7 @@ local function read_rows(ids)
     local id = ids[index]
     if rows[id] == nil then
       rows[id] = packed and cmsgpack.unpack(packed)
-      stored_rows[id] = rows[id]
+      stored_rows[id], ids_read[#ids_read + 1] = rows[id], id
     end
   end
 end
@@ -40,7 +42,7 @@ local function write_rows(items, is_new)
     set(rows, item[1], {
       item[2], item[3], item[4], item[5], item[6], item[7], old and old[ORDER] or last_order,
       item[8], item[9], item[10], item[11], item[12], item[13], blob:sub(item[14], body_at - 1),
-      body = item[16] ~= null and blob:sub(body_at, body_at + item[16] - 1) or old and old.body,
+      item[16] ~= null and blob:sub(body_at, body_at + item[16] - 1) or old and old[BODY],
     })
   end
   return true
@@ -94,7 +96,7 @@ local function renew(owner, lease_end)
   for id, row in pairs(rows) do
     if row and row[STATE] == 'leased' and row[OWNER] == owner then
       local renewed = { unpack(row) }
-      renewed[DUE], renewed.body = lease_end, row.body
+      renewed[DUE] = lease_end
       set(rows, id, renewed)
     end
   end
@@ -142,33 +144,47 @@ local function write(command, key, first, second)
   end
 end
 
-local function index_row(id, row, sorted_command, set_command)
-  local part, member = part_of(row[STATE], row[LANE], row[QUEUE]), member_of(row[ORDER], id)
-  local first, second = member, nil
-  if sorted_command == 'ZADD' then
-    first, second = row[DUE], member
+-- Rows of one commit are mostly alike, and making text is slow.
+local last_due, last_score
+
+local function score_of(due)
+  if due ~= last_due then
+    last_due, last_score = due, string.format('%.17g', due)
   end
-  parts[part] = true
-  write(sorted_command, part_key(part), first, second)
+  return last_score
+end
+
+local indexed, indexed_part, indexed_key = {}, nil, nil
+
+local function index_row(id, row, sorted_command, set_command)
+  if row[STATE] ~= indexed[STATE] or row[LANE] ~= indexed[LANE] or row[QUEUE] ~= indexed[QUEUE] then
+    indexed, indexed_part = row, part_of(row[STATE], row[LANE], row[QUEUE])
+    indexed_key, parts[indexed_part] = part_key(indexed_part), true
+  end
+  local first, second = member_of(row[ORDER], id), nil
+  if sorted_command == 'ZADD' then
+    first, second = score_of(row[DUE]), first
+  end
+  write(sorted_command, indexed_key, first, second)
   if row[LANE] ~= '' then
-    write(sorted_command, lane_key(row[LANE], part), first, second)
+    write(sorted_command, lane_key(row[LANE], indexed_part), first, second)
   end
   if row[STATE] == 'leased' then
     write(set_command, prefix .. 'leases:' .. row[OWNER], id)
   end
 end
 
-for id, row in pairs(rows) do
-  local old = stored_rows[id]
+for _, id in ipairs(ids_read) do
+  local old, row = stored_rows[id], rows[id]
   if row ~= old then
     if old then
       index_row(id, old, 'ZREM', 'SREM')
     end
     if row then
-      if row.body then
-        write('HSET', BODIES, id, row.body)
+      if row[BODY] then
+        write('HSET', BODIES, id, row[BODY])
       end
-      row.body = nil
+      row[BODY] = nil
       write('HSET', ROWS, id, cmsgpack.pack(row))
       index_row(id, row, 'ZADD', 'SADD')
     else

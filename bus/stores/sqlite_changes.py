@@ -1,7 +1,7 @@
 """Applies a group of changes inside a SQLite transaction.
 
-Runs of inserts and deletes share statements: Python hands over the interpreter lock at every statement, and
-beside a busy thread it waits milliseconds to get it back.
+Runs of inserts, deletes and puts share statements: Python hands over the interpreter lock at every statement,
+and beside a busy thread it waits milliseconds to get it back.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -93,6 +93,9 @@ def _renew(connection: Connection, renewals: Sequence[Renew], now: float) -> boo
 
 
 def _put(connection: Connection, puts: Sequence[Put], now: float) -> bool:
+    space, keys = puts[0].record.space, {put.record.key for put in puts}
+    if len(puts) == len(keys) > 1 and all(put.record.space == space for put in puts):
+        return _put_together(connection, space, puts, now)
     for put in puts:
         record = put.record
         if not _has_version(connection, record.space, record.key, put.version, now):
@@ -102,6 +105,30 @@ def _put(connection: Connection, puts: Sequence[Put], now: float) -> bool:
             """REPLACE INTO records (space, key, rank, expires, value, version)
             VALUES (?, ?, ?, ?, ?, (SELECT latest FROM record_versions))""",
             (record.space, record.key, record.rank, record.expires, record.value),
+        )
+    return True
+
+
+def _put_together(connection: Connection, space: str, puts: Sequence[Put], now: float) -> bool:
+    guards = {put.record.key: put.version for put in puts if put.version is not None}
+    query = f"""
+        SELECT records.key, version FROM json_each(:keys) AS wanted CROSS JOIN records
+        ON space = :space AND records.key = wanted.value WHERE {LIVE}"""
+    stored = dict(connection.execute(query, {"keys": json_list(guards), "space": space, "now": now}))
+    if any(version != stored.get(key, 0) for key, version in guards.items()):
+        return False
+    # The keys differ, so they can share a version.
+    [(version,)] = connection.execute("UPDATE record_versions SET latest = latest + 1 RETURNING latest")
+    for start in range(0, len(puts), _ROWS_AT_ONCE[0]):
+        records = [put.record for put in puts[start : start + _ROWS_AT_ONCE[0]]]
+        connection.execute(
+            "REPLACE INTO records (space, key, rank, expires, value, version) VALUES "
+            + ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(records)),
+            [
+                value
+                for each in records
+                for value in (space, each.key, each.rank, each.expires, each.value, version)
+            ],
         )
     return True
 

@@ -27,7 +27,9 @@ class Delivery(Struct, frozen=True):
 
     @property
     def fingerprint(self) -> str:
-        return blake2b(f"{self.id} {self.type} ".encode() + self.body, digest_size=16).hexdigest()
+        digest = blake2b(f"{self.id} {self.type} ".encode() + self.body, digest_size=12).hexdigest()
+        # Our own ids are in order of time, which an index takes much faster than digests.
+        return self.id + digest if self.headers else digest
 
 
 def properties_of(envelope: Envelope) -> dict[str, Any]:

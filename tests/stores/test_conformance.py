@@ -110,6 +110,19 @@ def test_a_conflict_undoes_its_whole_group_and_no_other(store):
     assert store.records("s") == []
 
 
+def test_a_lone_insert_conflicts_when_its_id_is_taken(store):
+    assert [store.commit([[Insert(row("a", body=body))]]) for body in (b"first", b"second")] == [set(), {0}]
+    assert [each.body for each in store.rows(bodies=True)] == [b"first"]
+
+
+def test_many_puts_are_guarded_and_applied_together(store):
+    puts = [Put(Record("s", str(n), bytes([n % 256]), n), 0) for n in range(3000)]
+    assert store.commit([puts[-1:], puts, puts[:-1]]) == {1}
+    assert [replace(each, version=0) for each in store.records("s", limit=9999)] == [
+        put.record for put in puts
+    ]
+
+
 @pytest.mark.parametrize("size", [1, 17, 5000])
 def test_large_groups_keep_their_order_and_are_atomic(store, size):
     inserts = [Insert(row(n)) for n in reversed(range(size))]
