@@ -30,10 +30,10 @@ class Order(Scope, kw_only=True):
 
 
 def start(kind: Kind, operations: Operations, request: Request, order: Order) -> object:
-    reason, pace = clean_reason(order.reason), control.checked_pace(order.pace)
+    reason, pace = clean_reason(order.reason), control.checked_pace(kind, order.pace)
     selection = choose(operations, kind, order)
     if order.dry_run:
-        return {"total": len(selection.items), "dry_run": True}
+        return {"total": selection.fitting, "dry_run": True}
     return control.start(
         operations, kind, selection, actor=request.state.viewer.name, reason=reason, pace=pace
     )
