@@ -93,7 +93,11 @@ def opened(
     from ..operations import Operations
 
     with closing(Bus(bus_url)) as bus, closing(Collector(traces_path)) as collector:
-        absent = absent_files(bus.store, collector.location)
+        try:
+            absent = absent_files(bus.store, collector.location)
+        except StoreError as error:
+            # The traces can still answer while a server is away.
+            absent = absent_files(None, collector.location) | {"store": str(error)}
         if creates_traces:
             absent.pop("traces", None)
         if needs in absent:
@@ -101,10 +105,10 @@ def opened(
         yield Operations(bus, collector, absent=absent)
 
 
-def absent_files(store: "Store", traces_path: str) -> dict["Source", str]:
+def absent_files(store: "Store | None", traces_path: str) -> dict["Source", str]:
     """A sentence for each of the two that does not exist."""
     absent: dict[Source, str] = {}
-    if not store.exists():
+    if store and not store.exists():
         place = store.location.removeprefix("sqlite:///")
         absent["store"] = f"There is no store at {place}. Name one with --bus or $BUSLENS_BUS."
     if not os.path.exists(traces_path):

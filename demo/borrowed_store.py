@@ -1,6 +1,7 @@
 """A store of the demo's own, on a server that may hold a real application's too."""
 
 import secrets
+import shutil
 import time
 from contextlib import closing
 from pathlib import Path
@@ -30,3 +31,4 @@ def remove_store(url: str) -> None:
     path = url.removeprefix("sqlite:///")
     for ending in ("", "-wal", "-shm", "-lock"):
         Path(path + ending).unlink(missing_ok=True)
+    shutil.rmtree(f"{path}-bells", ignore_errors=True)

@@ -128,3 +128,15 @@ def test_every_queue_has_a_worker(project):
     """)
     routed, served = printed.splitlines()
     assert routed == served
+
+
+def test_a_named_file_must_be_new_and_is_removed(project):
+    project.write("precious", "old.db")
+    assert "Name a new file" in project.buslens("demo", "--bus", "sqlite:///old.db").stderr
+    demo = start_demo(project, ["--port", 0, "--bus", "sqlite:///new.db"])
+    with client_of(demo) as client:
+        first(client, "ChargeTenant", "succeeded")
+    assert (project.folder / "new.db").exists()
+    demo.process.terminate()
+    assert demo.process.wait() == 0
+    assert [path.name for path in project.folder.glob("*.db*")] == ["old.db"]

@@ -15,6 +15,7 @@ from buslens.bus.transactions import transaction
 from support.buses import drain, listening, stored
 from support.held import Mail, Undo, blocks, check_against_model, prepare, sent
 from support.rows import ids, insert, row
+from support.servers import unique_name
 from support.waiting import wait_until
 
 
@@ -164,6 +165,16 @@ def test_a_dropped_schema_is_made_again_and_a_newer_one_is_refused(url, store, d
     database.execute("INSERT INTO buslens.buslens_migrations VALUES ('next')")
     with pytest.raises(StoreError, match="newer version"):
         store_at(url, time.time).open()
+
+
+def test_a_role_needs_only_a_schema_of_its_own(postgres_url, database):
+    role = unique_name()
+    database.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'p@ss/word'; CREATE SCHEMA bus AUTHORIZATION {role}")
+    url = postgres_url.replace("test@", f"{role}:p@ss/word@")
+    with pytest.raises(StoreError, match="permission denied for database"):
+        store_at(url, time.time).open()
+    with contextlib.closing(store_at(f"{url}?schema=bus", time.time)) as store:
+        insert(store, row("a"))
 
 
 def test_a_name_with_a_nul_is_just_not_found(store):

@@ -1,5 +1,6 @@
 """URLs of servers, and what is said when one cannot be used. None of it repeats a password."""
 
+import os
 import socket
 import sys
 import time
@@ -92,6 +93,28 @@ def test_a_dead_or_silent_host_is_named(scheme, monkeypatch):
     monkeypatch.setattr(redis_link, "REPLY_TIMEOUT", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert "timeout" in refusal_of(f"{scheme}://ada:secret@127.0.0.1:{silent.getsockname()[1]}/0").lower()
+
+
+def test_commands_name_a_server_that_is_away_and_still_read_the_traces(project, monkeypatch):
+    monkeypatch.setenv("BUSLENS_BUS", f"redis://:secret@127.0.0.1:{free_port()}")
+    project.python("""
+        from dataclasses import dataclass
+        from buslens.bus import Bus
+        from buslens.collector import Collector
+
+        @dataclass
+        class Ping: ...
+
+        bus = Bus()
+        bus.message(Ping, allow_no_handler=True)
+        Collector().attach(bus)
+        bus.dispatch(Ping())
+    """)
+    assert "Ping" in project.buslens("messages").stdout
+    for command in (["stats"], ["dashboard", "--port", 0], ["demo", "--bus", os.environ["BUSLENS_BUS"]]):
+        [line] = project.buslens(*command).stderr.splitlines()
+        assert "Connection refused" in line
+        assert "secret" not in line
 
 
 @on_server_stores
