@@ -1,6 +1,7 @@
 -- Applies groups of changes, in the form that server_changes.py describes, and gives those that conflicted.
 -- Statistics are always stale for a queue, so every plan but a walk along an index is ruled out.
 -- `space || ''` keeps a lookup by key off the index that would read the whole space.
+-- `= ANY (ARRAY[..])` keeps a join from starting at a table that was empty when it was planned.
 
 CREATE FUNCTION {schema}.apply(groups jsonb, blob bytea, now float8, locks integer[], queues text[])
 RETURNS integer[] LANGUAGE plpgsql
@@ -57,7 +58,7 @@ BEGIN
                             substr(blob, (i -> 13)::integer + (i -> 14)::integer, (i ->> 15)::integer), body
                         )
                     FROM jsonb_array_elements(items) AS i
-                    WHERE id = i ->> 0 AND token = i ->> 16;
+                    WHERE id = ANY (ARRAY[i ->> 0]) AND token = i ->> 16;
                     GET DIAGNOSTICS changed = ROW_COUNT;
                     IF changed <> jsonb_array_length(items) THEN
                         RAISE unique_violation;
@@ -87,7 +88,7 @@ BEGIN
                             value = excluded.value, version = excluded.version;
                     ELSE
                         DELETE FROM {schema}.records USING jsonb_array_elements(items) AS i
-                        WHERE key = i ->> 1 AND space || '' = i ->> 0;
+                        WHERE key = ANY (ARRAY[i ->> 1]) AND space || '' = i ->> 0;
                     END IF;
                 END CASE;
             END LOOP;

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 
 from buslens.bus import Bus, Deduplicate, StoreError
 from buslens.bus.stores import postgres, store_at
-from buslens.bus.stores.contract import Delete, Put, Record
+from buslens.bus.stores.contract import Delete, Drop, Put, Record, Renew, moved
 from buslens.bus.transactions import transaction
 from support.buses import drain, listening, stored
 from support.held import Mail, Undo, blocks, check_against_model, prepare, sent
@@ -155,6 +155,46 @@ def test_churn_sets_off_a_vacuum_and_tallies_stay_few(store, database, monkeypat
     vacuumed = "SELECT FROM pg_class WHERE oid = 'buslens.messages'::regclass AND reltuples = 30"
     wait_until(lambda: database.execute(vacuumed).rowcount)
     assert database.execute("SELECT change, state FROM buslens.tallies").fetchall() == [(30, "leased")]
+
+
+@pytest.mark.parametrize("url", ["direct"], indirect=True)
+@pytest.mark.parametrize("rows_when_analysed", [0, 2])
+def test_plans_made_on_an_empty_table_do_not_read_a_backlog(store, database, rows_when_analysed):
+    def use_everything():
+        [claimed] = store.claim("q", 1, "w", 30)
+        [parked] = store.rows(state="ready", queue="q", lane="key")
+        record = Record("s", "k", b"")
+        changes = [
+            Renew("w", 1.0),
+            moved(claimed, state="ready"),
+            moved(parked),
+            Put(record, 0),
+            Drop("s", "k"),
+        ]
+        assert store.commit([changes, [Delete("absent", "")]]) == {1}
+        store.rows(ids=["a"]), store.rows(limit=1), store.rows(owner="w"), store.counts(lane="key")
+        store.records("s", limit=1), store.records("s", keys=["k"]), store.expire()
+
+    def rows_read():
+        store.borrow(lambda connection: connection.execute("SELECT pg_stat_force_next_flush()"))
+        total = "SELECT sum(pg_stat_get_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'buslens'::regnamespace"
+        return database.execute(total).fetchone()[0]
+
+    store.open()
+    for table in ("messages", "records"):
+        database.execute(f"ALTER TABLE buslens.{table} SET (autovacuum_enabled = off)")
+    first = [row("a"), row("b", lane="key")]
+    insert(store, *first[:rows_when_analysed])
+    store.commit([[Put(Record("s", f"first {n}", b"")) for n in range(rows_when_analysed)]])
+    database.execute("VACUUM ANALYZE")
+    insert(store, *first[rows_when_analysed:])
+    for _ in range(12):
+        use_everything()
+    insert(store, *(row(n, due=1.0, lane=str(n) * (n % 2)) for n in range(5000)))
+    store.commit([[Put(Record("s", str(n), b"")) for n in range(5000)]])
+    before = rows_read()
+    use_everything()
+    assert 0 < rows_read() - before < 1000
 
 
 def test_a_dropped_schema_is_made_again_and_a_newer_one_is_refused(url, store, database):
