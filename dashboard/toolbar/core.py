@@ -16,7 +16,6 @@ from starlette.requests import cookie_parser
 from ...bus import ConfigurationError
 from ...bus.diagnostics.logs import log_failure
 from ...bus.diagnostics.redaction import Redactor
-from ...bus.diagnostics.snapshot import describe
 from ...bus.messages.headers import WebRequest
 from ...bus.messages.ids import new_id
 from ...bus.sending.origin import current_request
@@ -125,18 +124,16 @@ class Exchange:
         profiled = headers.get("x-buslens-profile") or cookie_parser(headers.get("cookie", "")).get(
             PROFILE_COOKIE
         )
-        request, watch = (
-            current_request.set(WebRequest(self.record.id, profiled or None)),
-            current_watch.set(Watch(self.record)),
-        )
+        outer_request = current_request.set(WebRequest(self.record.id, profiled or None))
+        outer_watch = current_watch.set(watch := Watch(self.record))
         try:
             yield
         except Exception as error:
-            self.record.error = f"{type(error).__name__}: {describe(error)}"
+            watch.note_error(error)
             raise
         finally:
-            current_request.reset(request)
-            current_watch.reset(watch)
+            current_request.reset(outer_request)
+            current_watch.reset(outer_watch)
             self._save()
 
     def answering(self, status: int, headers: Headers) -> Headers:

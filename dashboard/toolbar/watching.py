@@ -1,19 +1,21 @@
 """Notes what one request dispatches, beyond what the collector records anyway."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from time import perf_counter
 
 from ...bus import Bus, Envelope, Instrument, Step, signals
-from ...bus.diagnostics.marks import marked_paths
-from ...bus.diagnostics.redaction import Redactor, redact_payload
-from ...bus.diagnostics.snapshot import snapshot
+from ...bus.diagnostics.plain import text_of
+from ...bus.diagnostics.redaction import Redactor
+from ...bus.diagnostics.snapshot import describe
 from ...collector.storage.requests import CallSite, DispatchNote, MiddlewareRun, RequestRecord
+from .results import shown_result
 
 NOTED_FROM_EACH_SITE = 5
 MOST_NOTED = 60
-_LONGEST_RESULT = 300
+_MOST_SEARCHED = 4000
 
 
 class Watch:
@@ -27,6 +29,14 @@ class Watch:
         """Sites whose latest message has gone nowhere yet, so that another is part of the same batch."""
         self.entered: dict[str, list[tuple[MiddlewareRun, Envelope]]] = {}
         """By message: the middleware that it is inside, with the envelope that each was given."""
+        self.redactors: deque[Redactor] = deque(maxlen=MOST_NOTED)
+        """Of the latest messages, whose secrets the request's own error may quote."""
+
+    def note_error(self, error: Exception) -> None:
+        text = text_of(error)
+        for redactor in self.redactors.copy():
+            text = redactor.text(text, _MOST_SEARCHED)
+        self.record.error = f"{type(error).__name__}: {describe(text)}"
 
 
 current_watch: ContextVar[Watch | None] = ContextVar("buslens_watch", default=None)
@@ -85,7 +95,10 @@ def _dispatched(bus: Bus, event: signals.Dispatched) -> None:
     site.messages += 1
     site.calls += key not in watch.in_a_call
     watch.in_a_call.add(key)
+    watch.redactors.append(redactor := Redactor.of(envelope))
     if site.messages <= NOTED_FROM_EACH_SITE and len(watch.notes) < MOST_NOTED:
+        # As in /reset/TOKEN: only the message says that it is a secret.
+        record.target = redactor.text(record.target)
         record.dispatches.append(watch.notes.setdefault(envelope.id, DispatchNote(envelope.id)))
 
 
@@ -95,16 +108,9 @@ def _placed(bus: Bus, event: signals.MessageEvent) -> None:
 
 
 def _finished(bus: Bus, event: signals.HandlerFinished) -> None:
-    watch = current_watch.get()
-    if watch and (note := watch.notes.get(event.envelope.id)):
-        note.results[event.run.handler] = (
-            "" if event.run.result is None else _shown(event.run.result, event.envelope)
-        )
-
-
-def _shown(result: object, envelope: Envelope) -> str:
-    """As JSON where it can be, since only then are its fields redacted by name and mark."""
-    redactor = Redactor.of(envelope)
-    return redactor.text(
-        redact_payload(snapshot(result), marked_paths(type(result))).decode(), _LONGEST_RESULT
-    )
+    if (watch := current_watch.get()) is None:
+        return
+    if event.run.failure:
+        watch.redactors.append(Redactor.of(event.envelope))
+    if note := watch.notes.get(event.envelope.id):
+        note.results[event.run.handler] = shown_result(event.run, event.envelope)

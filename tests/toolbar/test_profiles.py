@@ -1,15 +1,19 @@
 import asyncio
 import contextlib
+import html
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
 
 import pytest
 from starlette.applications import Starlette
 from starlette.responses import HTMLResponse
 from starlette.routing import Route
 
+from buslens.bus import Secret
 from buslens.dashboard import Dashboard, WSGIMount
 from support.buses import drain
 from support.site import PAGE, Count, Greet, Ship, payloads_in, profile_of
@@ -174,3 +178,58 @@ def test_the_dashboard_is_served_from_a_wsgi_application(site):
     assert client.get("/ops/bus/messages").status_code == 401
     page = client.get("/ops/bus/messages?token=a-token-for-tests", follow_redirects=True)
     assert 'href="/ops/bus/dead-letters"' in page.text
+
+
+@dataclass(frozen=True)
+class OpenDoor:
+    code: Annotated[str, Secret]
+
+
+def recorded_text(site, client):
+    [listed] = wait_until(
+        lambda: [
+            each["record"]
+            for each in client.get("/_buslens/api/requests").json()["items"]
+            if each["record"].get("error") or each["record"].get("status") == 200
+        ]
+    )
+    site.collector.flush()
+    files = b"".join(path.read_bytes() for path in Path(".buslens").glob("traces.db*"))
+    return client.get(f"/_buslens/requests/{listed['id']}").text + files.decode("latin-1")
+
+
+def test_a_messages_secret_is_hidden_in_the_requests_path_and_error(site):
+    @site.bus.handler
+    def open_door(message: OpenDoor):
+        raise PermissionError(f"{message.code} opens nothing")
+
+    client = site.serve(lambda path: site.bus.dispatch(OpenDoor(path.split("/")[-1])))
+    client.get("/doors/kelp-" + "anchor", headers={"Connection": "close"})
+    text = recorded_text(site, client)
+    assert "The request raised PermissionError: [redacted] opens nothing" in text
+    assert "kelp-anchor" not in text
+
+
+def test_secrets_in_results_are_hidden_and_a_lazy_result_is_left_alone(site):
+    queries = []
+
+    class QuerySet:
+        def __repr__(self):
+            queries.append("SELECT")
+            return "rows"
+
+    site.bus.handler(name="doors")(answering({"doors": [OpenDoor("kelp-anchor")], "rows": QuerySet()}))
+    site.bus.handler(name="auth.issue_token")(answering("reef-lantern"))
+    client = site.serve(doing(lambda: site.bus.dispatch(Tenant("acme"))))
+    client.get("/")
+    text = recorded_text(site, client)
+    assert '{"doors":[{"code":"[redacted]"}],"rows":"<QuerySet>"}' in html.unescape(text)
+    assert not [each for each in ("kelp-anchor", "reef-lantern") if each in text]
+    assert queries == []
+
+
+def answering(result):
+    def answer(message: Tenant):
+        return result
+
+    return answer
