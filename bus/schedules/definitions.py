@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import cache
+from itertools import takewhile
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -17,9 +18,11 @@ from ..routing.names import checked_name
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
     "@weekly": "0 0 * * 0",
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
 }
 
 
@@ -36,6 +39,16 @@ class Schedule:
         found = (each.timestamp() for each in CronSim(self.cron, datetime.fromtimestamp(moment, self.zone)))
         # Asked from within a repeated hour, the library can give that hour's first pass.
         return (each for each in found if each > moment)
+
+    def latest(self, first: float, now: float) -> float:
+        """Of the occurrences from `first` until now. It looks back in widening steps: there may be millions."""
+        span = 60.0
+        while True:
+            since = max(first, now - span)
+            found = max(takewhile(lambda each: each <= now, self.after(since)), default=first)
+            if found > first or since == first:
+                return found
+            span *= 2
 
     def explain(self) -> str:
         return CronSim(self.cron, datetime.now(UTC)).explain()

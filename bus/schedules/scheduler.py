@@ -6,7 +6,6 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -18,9 +17,11 @@ from ..diagnostics.snapshot import describe
 from ..errors import ConfigurationError, StoreError
 from ..handling.drivers import ASYNC, Driver
 from ..limits.uniqueness import Locks
+from ..messages.envelope import Envelope
 from ..sending.dispatcher import Dispatch
 from ..sending.parcels import Outgoing, Parcel, discard
 from ..transactions.transaction import Transaction
+from ..workers.roster import SILENT_AFTER, live_workers
 from .definitions import Schedule
 from .state import OVERDUE_AFTER, ScheduleState, read_schedules, saved
 
@@ -76,12 +77,19 @@ class Scheduler:
     def _look_at(self, schedule: Schedule, state: ScheduleState | None, version: int) -> None:
         store, now = self._bus.store, self._bus.store.now()
         if state is None or (state.cron, state.zone) != (schedule.cron, schedule.zone.key):
-            if state is None or state.declared_at < self._started_at:
+            if state is None or self._is_newest(state, now):
                 store.commit([[saved(self._declared(schedule, state, now), version)]])
         elif (state.requested_by or state.next_at <= now) and state.claimed_until <= now:
             claimed = replace(state, claimed_until=now + CLAIM)
             if not store.commit([[saved(claimed, version)]], durable=False):
                 self._fire(schedule, claimed, now)
+
+    def _is_newest(self, state: ScheduleState, now: float) -> bool:
+        """Also once the workers that started later have gone, or their definition would never be fired."""
+        return state.declared_at < self._started_at or (
+            now > state.declared_at + SILENT_AFTER
+            and all(each.started_at <= self._started_at for each in live_workers(self._bus.store))
+        )
 
     def _declared(self, schedule: Schedule, before: ScheduleState | None, now: float) -> ScheduleState:
         return ScheduleState(
@@ -98,9 +106,7 @@ class Scheduler:
     def _fire(self, schedule: Schedule, state: ScheduleState, now: float) -> None:
         at, changes = now, dict[str, Any](claimed_until=0.0, error=None)
         if state.next_at <= now:
-            at = max(
-                takewhile(lambda each: each <= now, schedule.after(state.next_at)), default=state.next_at
-            )
+            at = schedule.latest(state.next_at, now)
             changes["next_at"] = next(schedule.after(now))
         else:
             changes["requested_by"] = None
@@ -116,20 +122,26 @@ class Scheduler:
         self._commit(state, changes, parcels)
 
     async def _parcels(self, schedule: Schedule, at: float) -> list[Parcel]:
-        message = await ASYNC.call(schedule.make_message, datetime.fromtimestamp(at, schedule.zone))
+        # Entered first: what the function dispatched by itself would go again at each try.
+        (collecting := _Collecting(self._bus)).enter()
+        try:
+            message = await ASYNC.call(schedule.make_message, datetime.fromtimestamp(at, schedule.zone))
+        finally:
+            discard(self._bus, collecting.held, "a schedule's function may not dispatch")
+        if collecting.held or message is None or isinstance(message, Envelope):
+            raise ConfigurationError(
+                f"The function of the schedule {schedule.name} must return its message, and dispatch nothing."
+            )
         first = message.steps[0] if isinstance(message, Chain) else message
         if not (plan := self._bus.catalog.plan_of(first)).queue:
             raise ConfigurationError(f"{plan.name} is not routed to a queue, so no schedule can send it.")
-        (collecting := _Collecting(self._bus)).enter()
         await Dispatch(self._bus, ASYNC, f"the schedule {schedule.name}", after_commit=True).one(message)
         return collecting.held
 
     def _commit(self, claimed: ScheduleState, changes: dict[str, Any], parcels: list[Parcel]) -> None:
-        """An operator's request may come between, and must not cost this worker its claim."""
-        store = self._bus.store
-        while (found := read_schedules(store, [claimed.name]).get(claimed.name)) and found[
-            0
-        ].claimed_until == claimed.claimed_until:
+        """The first to finish wins, even past its claim: else slow workers would undo each other for ever."""
+        store, name = self._bus.store, claimed.name
+        while (found := read_schedules(store, [name]).get(name)) and found[0].turn == claimed.turn:
             now, locks = store.now(), Locks(store, guarded=False)
             outgoing = [parcel for parcel in parcels if isinstance(parcel, Outgoing)]
             rows = [change for parcel in outgoing for change in parcel.changes(now, locks)]

@@ -27,6 +27,11 @@ class ScheduleState(Struct, frozen=True, kw_only=True):
     error: str | None = None
     """Why its message could not be dispatched."""
 
+    @property
+    def turn(self) -> tuple[object, ...]:
+        """Changes with each run and each new definition, and not with a claim or a request."""
+        return self.cron, self.zone, self.next_at, self.last_id
+
     def is_overdue(self, now: float) -> bool:
         return now > self.next_at + OVERDUE_AFTER
 

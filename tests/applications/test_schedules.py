@@ -1,4 +1,5 @@
 import contextlib
+import threading
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -7,6 +8,7 @@ import pytest
 from buslens.bus import Bus, ConfigurationError
 from buslens.bus.schedules.state import read_schedules
 from buslens.bus.workers.roster import live_workers
+from buslens.bus.workers import Worker, WorkerOptions
 from support.buses import Clock, drain, stored
 from support.depot import TOKEN, ShipOrder, depot
 from support.serving import served
@@ -162,3 +164,62 @@ def test_an_operator_sees_runs_and_forgets_a_schedule(depot, project, monkeypatc
         assert "The schedule restock was due" in client.get("/").text
         client.post("/api/schedules/forget?name=restock")
         assert "No schedules yet" in client.get("/schedules").text
+
+
+def test_a_function_that_outlasts_its_claim_still_fires_once(timed):
+    bus, clock, ran = timed
+    calls = []
+
+    def make(at):
+        calls.append(release := threading.Event())
+        release.wait(60)
+        return Report(at)
+
+    bus.schedule("report", make, cron="0 * * * *")
+    drain(bus)
+    clock.ahead += 3600
+    workers = [threading.Thread(target=drain, args=[bus]) for _ in range(2)]
+    for count, worker in enumerate(workers, 1):
+        clock.ahead += 25
+        worker.start()
+        wait_until(lambda count=count: len(calls) == count)
+    for release, worker in zip(calls, workers, strict=True):
+        release.set()
+        worker.join()
+        assert ran == [1]
+
+
+def test_a_function_that_dispatches_by_itself_sends_nothing_and_is_told_why(timed):
+    bus, clock, ran = timed
+    bus.schedule("report", lambda at: bus.dispatch(Report(at)), cron="0 * * * *")
+    for step in (0, 3600, 30, 30):
+        clock.ahead += step
+        drain(bus)
+    assert ran == []
+    assert "must return its message" in read_schedules(bus.store)["report"][0].error
+
+
+def test_the_definition_of_a_worker_that_has_gone_gives_way(timed):
+    bus, clock, _ = timed
+    bus.schedule("report", lambda at: Report(at), cron="0 * * * *")
+    staying = Worker(bus, WorkerOptions())
+    clock.ahead += 1
+    with contextlib.closing(Bus(default_queue="jobs", clock=clock)) as restarted:
+        restarted.schedule("report", lambda at: Report(at), cron="@yearly")
+        drain(restarted)
+    (thread := threading.Thread(target=staying.run)).start()
+    try:
+        clock.ahead += 60
+        wait_until(lambda: read_schedules(bus.store)["report"][0].cron == "0 * * * *", 10)
+    finally:
+        staying.stop()
+        thread.join()
+
+
+def test_years_of_missed_seconds_are_not_counted_one_by_one(timed):
+    bus, clock, ran = timed
+    bus.schedule("report", lambda at: Report(at), cron="* * 0-4 * * *")
+    drain(bus)
+    clock.ahead += 3650 * 86400 + 6 * 3600
+    drain(bus)
+    assert ran == [4]
