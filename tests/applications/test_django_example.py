@@ -33,6 +33,9 @@ def test_it_keeps_handling_messages_across_a_postgresql_restart(project):
             subscribe_and_count(1)
             server.restart()
             subscribe_and_count(2)
+            wait_until(
+                lambda: len(client.get("/_buslens/api/messages?q=state:succeeded").json()["items"]) == 6
+            )
             messages = client.get("/_buslens/api/messages").json()["items"]
             assert (len(messages), [each for each in messages if each["error_type"]]) == (6, [])
             with psycopg.connect(server.url) as database:
