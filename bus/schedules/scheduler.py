@@ -21,7 +21,6 @@ from ..messages.envelope import Envelope
 from ..sending.dispatcher import Dispatch
 from ..sending.parcels import Outgoing, Parcel, discard
 from ..transactions.transaction import Transaction
-from ..workers.roster import SILENT_AFTER, live_workers
 from .definitions import Schedule
 from .state import OVERDUE_AFTER, ScheduleState, read_schedules, saved
 
@@ -86,6 +85,9 @@ class Scheduler:
 
     def _is_newest(self, state: ScheduleState, now: float) -> bool:
         """Also once the workers that started later have gone, or their definition would never be fired."""
+        # The workers' package imports this module.
+        from ..workers.roster import SILENT_AFTER, live_workers
+
         return state.declared_at < self._started_at or (
             now > state.declared_at + SILENT_AFTER
             and all(each.started_at <= self._started_at for each in live_workers(self._bus.store))
