@@ -4,14 +4,16 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from io import BytesIO
 
 import msgspec
-from msgspec.structs import astuple, replace
+from msgspec.structs import asdict, astuple, replace
 
 from ...bus.errors import BuslensError
 from ...bus.messages.headers import LimitKey
 from ...bus.quantities import format_size
+from ..events import Event
 from ..payloads import LARGEST_PAYLOAD, payload_data
 from ..storage.shipments import Shipment
 from ..story import Story
@@ -19,6 +21,8 @@ from ..story import Story
 LARGEST_BATCH = 16 * 1024 * 1024
 # As a time, the year 5138: pages can still write it as a date.
 _LARGEST_NUMBER = 1e11
+# An application may write "never" or "for ever" as any large number. These are cut down to what is stored.
+_CEILINGS = {"due_at": datetime(9999, 12, 31, tzinfo=UTC).timestamp(), "max_retries": 2**63 - 1}
 _ID = re.compile(r"[\w.:@-]{1,200}")
 _TRACE = re.compile(r"[0-9a-f]{32} ([0-9a-f]{16})?")
 
@@ -54,8 +58,9 @@ def _complete(story: Story) -> None:
     facts, trace = story.facts, story.trace
     if not _ID.fullmatch(story.id) or (trace and not _TRACE.fullmatch(f"{trace.trace_id} {trace.parent_id}")):
         raise ValueError("it has a malformed id")
-    for record in (facts, *story.events, *story.logs):
+    for record in (facts, *story.logs):
         _check(astuple(record))
+    story.events = list(map(_checked, story.events))
     _check([attempt for attempt, _ in story.failures])
     if facts.keys:
         _decode_keys(facts.keys)
@@ -64,6 +69,13 @@ def _complete(story: Story) -> None:
             raise ValueError("a payload is too long")
         _check([payload.size])
         story.payload = replace(payload, data=payload_data(payload.json))
+
+
+def _checked(event: Event) -> Event:
+    fields = asdict(event)
+    cut = {name: most for name, most in _CEILINGS.items() if fields.get(name, 0) >= _LARGEST_NUMBER}
+    _check((fields | dict.fromkeys(cut, 0)).values())
+    return replace(event, **{name: min(fields[name], most) for name, most in cut.items()}) if cut else event
 
 
 def _check(values: Iterable[object]) -> None:

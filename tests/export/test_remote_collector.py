@@ -4,11 +4,12 @@ import os
 import socket
 import time
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
-from buslens.bus import Bus, ConfigurationError
+from buslens.bus import Bus, ConfigurationError, Retry
 from buslens.collector import Collector
 from buslens.dashboard import Dashboard
 from support.buses import drain
@@ -30,6 +31,10 @@ APP = """
     @bus.handler
     def work(message: Job): ...
 """
+
+
+class UrgentOrder(ShipOrder):
+    pass
 
 
 @pytest.fixture
@@ -149,3 +154,18 @@ def test_a_full_spool_drops_its_oldest_and_the_dashboard_hears_how_many(central,
 def test_a_remote_collector_needs_its_token():
     with pytest.raises(ConfigurationError, match="BUSLENS_INGEST_TOKEN"):
         Collector("http://127.0.0.1:1/")
+
+
+def test_never_and_for_ever_cost_no_events(central, recorded):
+    client, traces = central
+    bus, _ = recorded(str(client.base_url), token=INGEST)
+    bus.route(UrgentOrder, retry=Retry(max_retries=10**30, delay=60))
+    sent = [
+        bus.dispatch(ShipOrder(1), at=datetime(9999, 12, 31, tzinfo=UTC)),
+        bus.dispatch(ShipOrder(2), delay=1e15),
+        bus.dispatch(UrgentOrder(3, {"fails": True})),
+    ]
+    drain(bus)
+    wait_until(lambda: [traces.state_counts()[state] for state in ("delayed", "retrying")] == [2, 1], 10)
+    for path in ("/messages", *(f"/messages/{each.id}" for each in sent)):
+        assert client.get(path, headers={"Authorization": f"Bearer {TOKEN}"}).status_code == 200
