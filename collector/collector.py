@@ -16,8 +16,7 @@ from .duties.rounds import Duties
 from .forwarding.courier import Courier
 from .forwarding.receiving import read_batch
 from .forwarding.remote import spool
-from .otlp.backend import Backend
-from .otlp.settings import usable_settings
+from .otlp.export import set_up_export
 from .place import read_place
 from .recording.recorder import Recorder
 from .recording.writer import Writer
@@ -28,7 +27,7 @@ from .traces import Traces
 
 if TYPE_CHECKING:
     from ..bus import Bus
-    from .otlp.context import Tracing
+
 _SPOOL_SIZE = 256 * 1024 * 1024
 _EXIT_DEADLINE = 5.0
 _SMALLEST_SIZE = 1024 * 1024
@@ -101,12 +100,8 @@ class Collector:
             self._limits.setdefault("max_size", _SPOOL_SIZE)
         self._file = SqliteFile(str(place.file), self._prepare, label="traces")
         self._recorder = Recorder(self._writer)
-        self._export = usable_settings()
-        self._tracing: Tracing | None = None
-        if self._export:
-            from .otlp import context
-
-            self._tracing = context.Tracing(self._recorder.logs, export_payloads is True)
+        self._export = set_up_export(self._file, self._recorder.logs, export_payloads is True)
+        self._tracing = self._export.tracing if self._export else None
         timeout = seconds(search_timeout, "search_timeout", positive=True)
         self.traces = Traces(self._file, self._now, self._unstored_drops, timeout)
 
@@ -180,7 +175,7 @@ class Collector:
             duties = Duties(self._file, self._now, self._stores)
             sink = spool if self._remote else store_shipment
             writer = Writer(self._file, self._now, self._buffer_size, duties.begin, sink, self._resource)
-            destination = self._remote or (self._export and Backend(self._export, self._file, self._resource))
+            destination = self._remote or (self._export.make_backend() if self._export else None)
             courier = (
                 Courier(self._file, self._now, destination, lambda: duties.begun) if destination else None
             )

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from urllib.parse import urlsplit
 
 import msgspec
@@ -56,12 +55,8 @@ class RemoteDashboard:
                 "A remote collector needs the dashboard's ingest token: set $BUSLENS_INGEST_TOKEN."
             )
         self.name = parts._replace(fragment="").geturl().rstrip("/")
-        self._token = token
-
-    @cached_property
-    def _poster(self) -> Poster:
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/gzip"}
-        return Poster(self.name + PATH, headers, self.timeout)
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/gzip"}
+        self._poster = Poster(self.name + PATH, headers, self.timeout)
 
     def deliver(self, documents: Sequence[Document]) -> Reply:
         answer = self._poster.post(b"".join(each.gzipped for each in documents))

@@ -1,1 +1,1 @@
-"""OpenTelemetry. Only `settings` is imported while there is no endpoint."""
+"""OpenTelemetry. Only `export` and `settings` are imported while there is no endpoint."""

@@ -2,7 +2,6 @@
 
 import gzip
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,7 +12,9 @@ from ..forwarding.courier import Reply
 from ..storage.exports import Exported
 from ..storage.outgoing import Document
 from ..storage.shipments import read_resource
+from .protocols import Sender
 from .settings import Settings
+from .spans import RequestBuilder
 
 _decode = msgspec.json.Decoder(list[Exported]).decode
 
@@ -27,18 +28,15 @@ class Backend:
         self.name = urlsplit(settings.endpoint).netloc
         self.most_items, self.timeout = settings.batch_size, settings.timeout
         self._settings, self._file, self._own_resource = settings, file, own_resource
+        self._sender: Sender | None = None
 
     def deliver(self, documents: Sequence[Document]) -> Reply:
+        try:
+            self._sender = self._sender or Sender(self._settings, RequestBuilder(self._resource_of))
+        except OSError as error:
+            return Reply(f"a certificate or key file cannot be used: {error.strerror}", again=True)
         exports = [each for document in documents for each in _decode(gzip.decompress(document.gzipped))]
-        return self._send(exports)
-
-    @cached_property
-    def _send(self) -> Callable[[list[Exported]], Reply]:
-        # Protobuf is slow to import, and most processes never hold the lease.
-        from .protocols import Sender
-        from .spans import RequestBuilder
-
-        return Sender(self._settings, RequestBuilder(self._resource_of)).send
+        return self._sender.send(exports)
 
     def _resource_of(self, producer: str) -> dict[str, Any]:
         with self._file.read() as connection:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import cached_property
 from typing import Any
 
 from opentelemetry import baggage, context, trace
@@ -27,6 +26,8 @@ class Tracing(Instrument):
         self._with_payloads = with_payloads
         self._own_spans = _OwnSpans(logs)
         self._watched: object = None
+        # It raises here, and not at each dispatch, if the SDK refuses a variable.
+        self._fallback = TracerProvider(shutdown_on_exit=False)
 
     def resource(self) -> dict[str, Any]:
         return dict(self._provider().resource.attributes)
@@ -66,10 +67,6 @@ class Tracing(Instrument):
             self._watched = provider
             provider.add_span_processor(self._own_spans)
         return provider
-
-    @cached_property
-    def _fallback(self) -> TracerProvider:
-        return TracerProvider(shutdown_on_exit=False)
 
 
 @contextmanager

@@ -6,7 +6,9 @@ from importlib.util import find_spec
 
 from ...bus.errors import ConfigurationError
 from ..forwarding.posting import checked_url
-from ..trouble import logger
+
+# Other languages write it in milliseconds, and a killed sender's lease lasts as long.
+_LONGEST_TIMEOUT = 60.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,15 +22,6 @@ class Settings:
     certificate: str | None
     client_certificate: str | None
     client_key: str | None
-
-
-def usable_settings() -> Settings | None:
-    """The variables may be meant for another exporter, so a bad one must not stop the application."""
-    try:
-        return read_settings()
-    except ConfigurationError as error:
-        logger.error("No spans are exported. %s", error)
-        return None
 
 
 def read_settings() -> Settings | None:
@@ -53,7 +46,7 @@ def read_settings() -> Settings | None:
         grpc,
         _option("HEADERS"),
         _choice("COMPRESSION", "none", "gzip") == "gzip",
-        _number("OTEL_EXPORTER_OTLP_TIMEOUT", _option("TIMEOUT"), 10),
+        min(_number("OTEL_EXPORTER_OTLP_TIMEOUT", _option("TIMEOUT"), 10), _LONGEST_TIMEOUT),
         int(_number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", _variable("OTEL_BSP_MAX_EXPORT_BATCH_SIZE"), 1024)),
         *(_option(name) or None for name in ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")),
     )

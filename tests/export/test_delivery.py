@@ -239,3 +239,54 @@ def test_over_grpc(recorded, monkeypatch):
         finally:
             server.stop(0).wait()
     assert [(key, span.name) for key, [span] in arrived] == [("k", "send shipping")] * 2
+
+
+def test_a_variable_that_the_sdk_refuses_stops_only_the_export(backend, recorded, monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "4k")
+    bus, collector = recorded()
+    bus.dispatch(ShipOrder(1))
+    collector.flush()
+    assert collector.traces.count("") == 1
+    [record] = caplog.records
+    assert record.getMessage().startswith(
+        "No spans are exported. OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT must"
+    )
+
+
+def test_a_missing_certificate_is_the_exports_last_error(backend, recorded, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", "missing.pem")
+    bus, collector = recorded()
+    bus.dispatch(ShipOrder(1))
+    export = wait_until(lambda: (found := collector.traces.health().export) and found.error and found, 10)
+    assert (export.waiting, "certificate" in export.error) == (1, True)
+
+
+def test_a_timeout_in_milliseconds_does_not_hold_the_lease_for_hours(backend, recorded, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "10000")
+    backend.answer = backend.hang
+    bus, collector = recorded()
+    bus.dispatch(ShipOrder(1))
+    wait_until(lambda: backend.requests)
+    with collector.traces.reading() as traces:
+        [(until,)] = traces.execute("SELECT until FROM leases WHERE duty = 'forward'").fetchall()
+    assert until < bus.clock() + 120
+
+
+def test_a_fork_during_the_first_export_leaves_the_children_working(project, backend):
+    project.write(APP)
+    project.python("""
+        import os, signal, sys, time, app
+        app.bus.dispatch(app.Job(0))
+        while "opentelemetry.proto" not in sys.modules:
+            time.sleep(0.0001)
+        for _ in range(4):
+            if not os.fork():
+                signal.alarm(20)
+                import opentelemetry.exporter.otlp.proto.http.trace_exporter
+                app.bus.dispatch_many(map(app.Job, range(50)))
+                sys.exit()
+        assert [os.wait()[1] for _ in range(4)] == [0] * 4
+    """)
+    project.start("worker", "app:bus")
+    wait_until(lambda: len(backend.spans) >= 603)
+    assert len({span.id for span in backend.spans}) == len(backend.spans) == 603
