@@ -27,6 +27,8 @@ class Handler:
     needs: Mapping[str, Need]
     route: Route | None
     """With one of its own, it gets its own copy of each message."""
+    hides_async: bool
+    """It is an async function, perhaps under a plain decorator."""
 
 
 def read_handler(
@@ -80,6 +82,7 @@ def read_handler(
         call_with_more if needs else call,
         {each: need for each, need in needs.items() if each not in wants_context},
         read_route(object, **route) if route else None,
+        inspect.iscoroutinefunction(target),
     )
 
 

@@ -5,10 +5,18 @@ import inspect
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import (
+    AsyncContextDecorator,
+    AsyncExitStack,
+    ContextDecorator,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
 from contextvars import Context
 from dataclasses import dataclass
-from typing import Any, Literal
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Annotated, Any, Literal, get_origin
 from weakref import WeakKeyDictionary
 
 from ..errors import ConfigurationError
@@ -29,10 +37,18 @@ class Provider:
     cleans_up: bool
 
 
+Made = dict[Provider, Any]
+"""The values of one call."""
+
+
 def read_provider(kind: Any, factory: Callable[..., Any], scope: Scope) -> Provider:
     if not callable(factory):
         raise ConfigurationError(
             f"provide takes a factory for {_name(kind)}. For a ready value, write lambda: value."
+        )
+    if get_origin(kind) is Annotated:
+        raise ConfigurationError(
+            f"provide cannot tell {kind} from its plain type. Give it a typing.NewType of its own."
         )
     if scope not in ("message", "worker"):
         raise ConfigurationError(f"scope must be 'message' or 'worker', not {scope!r}.")
@@ -91,11 +107,8 @@ class Providers:
             provider.is_async or self.any_async(provider.needs) for _, provider in self._providers(needs)
         )
 
-    async def values(
-        self, needs: Needs, cleanups: AsyncExitStack, made: dict[Provider, Any] | None = None
-    ) -> dict[str, Any]:
+    async def values(self, needs: Needs, cleanups: AsyncExitStack, made: Made) -> dict[str, Any]:
         """By parameter name. Within one call, each type is made once."""
-        made = {} if made is None else made
         for _, provider in self._providers(needs):
             if provider not in made:
                 lasts = provider.scope == "worker"
@@ -115,11 +128,14 @@ class Providers:
             (name, self.declared[need.kind]) for name, need in needs.items() if need.kind in self.declared
         )
 
-    async def _make(self, provider: Provider, cleanups: AsyncExitStack, made: dict[Provider, Any]) -> Any:
+    async def _make(self, provider: Provider, cleanups: AsyncExitStack, made: Made) -> Any:
         value = provider.factory(**await self.values(provider.needs, cleanups, made))
-        if not provider.cleans_up:
-            return await value if provider.is_async else value
         manager, is_async = value, provider.is_async
+        if not provider.cleans_up:
+            if is_async:
+                return await value
+            if not _is_to_be_entered(provider, value):
+                return value
 
         async def leave(*error: Any) -> None:
             # It sees the handler's exception, and cannot turn a failure into a success.
@@ -161,6 +177,22 @@ class Providers:
             self._holders.add(holder := loop.create_task(hold(futures[provider]), context=Context()))
             holder.add_done_callback(self._holders.discard)
         return await asyncio.shield(futures[provider])
+
+
+def _is_to_be_entered(provider: Provider, value: Any) -> bool:
+    """A plain function may hand on what another kind of factory gives, as SQLAlchemy's `begin` does."""
+    kind = type(value)
+    with suppress(TypeError):
+        if issubclass(kind, get_origin(provider.kind) or provider.kind):
+            return False
+    if kind in (CoroutineType, GeneratorType, AsyncGeneratorType) or issubclass(kind, AsyncContextDecorator):
+        if kind is CoroutineType:
+            value.close()
+        raise ConfigurationError(
+            f"The factory of {_name(provider.kind)} hides an async function or a generator. Make the factory "
+            "itself one, or use functools.partial in place of a lambda."
+        )
+    return issubclass(kind, ContextDecorator)
 
 
 def _needs_of(kind: Any, factory: Callable[..., Any]) -> Needs:

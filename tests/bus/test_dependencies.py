@@ -1,6 +1,10 @@
 import asyncio
+import functools
+import sqlite3
 import threading
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import Annotated, NewType
 
 import pytest
 
@@ -198,6 +202,78 @@ def test_factories_that_cannot_work_are_refused(bus, sessions):
         bus.provide(Pool, Pool)
     with pytest.raises(ConfigurationError, match="lambda: value"):
         bus.provide(int, 5)
+
+
+async def open_pool():
+    pool = Pool()
+    pool.loop = asyncio.get_running_loop()
+    return pool
+
+
+def test_beside_an_async_value_a_sync_one_is_still_made_on_the_handlers_thread(bus, dispatch):
+    def database():
+        with closing(sqlite3.connect(":memory:")) as opened:
+            yield opened
+
+    bus.provide(Pool, open_pool)
+    bus.provide(sqlite3.Connection, database)
+
+    @bus.handler
+    def work(message: Job, pool: Pool, database: sqlite3.Connection):
+        return type(pool), database.execute("SELECT 1").fetchone()
+
+    assert dispatch(bus, Job()).result == (Pool, (1,))
+
+
+def test_an_async_handler_under_a_plain_decorator_shares_its_values_loop(bus, dispatch):
+    async def work(message: Job, pool: Pool):
+        return pool.loop is asyncio.get_running_loop()
+
+    bus.provide(Pool, open_pool)
+    bus.handler(functools.wraps(work)(lambda *given, **named: work(*given, **named)))
+    assert dispatch(bus, Job()).result is True
+
+
+def test_a_context_manager_that_a_plain_function_hands_on_is_entered(bus, log):
+    @contextmanager
+    def begin():
+        yield Pool()
+        log.append("committed")
+
+    bus.provide(Pool, lambda: begin())
+
+    @bus.handler
+    def work(message: Job, pool: Pool):
+        log.append(type(pool))
+
+    bus.dispatch(Job())
+    assert log == [Pool, "committed"]
+
+
+def test_a_lambda_around_an_async_factory_is_named_as_the_fault(bus):
+    bus.provide(Pool, lambda: open_pool())
+
+    @bus.handler
+    async def work(message: Job, pool: Pool): ...
+
+    with pytest.raises(ConfigurationError, match="Pool hides an async function"):
+        bus.dispatch(Job())
+
+
+Replica = NewType("Replica", Pool)
+
+
+def test_two_values_of_one_class_are_never_mixed_up(bus):
+    bus.provide(Pool, lambda: "primary")
+    with pytest.raises(ConfigurationError, match="NewType"):
+        bus.provide(Annotated[Pool, "replica"], lambda: "replica")
+    bus.provide(Replica, lambda: "replica")
+
+    @bus.handler
+    def work(message: Job, pool: Pool, replica: Replica):
+        return pool, replica
+
+    assert bus.dispatch(Job()).result == ("primary", "replica")
 
 
 class TestAHandlerWithItsOwnRoute:
