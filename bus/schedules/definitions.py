@@ -1,6 +1,7 @@
 """A schedule as the application declares it."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,6 +16,7 @@ from cronsim import CronSim, CronSimError
 from ..errors import ConfigurationError
 from ..routing.names import checked_name
 
+_FIELD_SIZES = (60, 60, 24, 31, 12, 7)
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -41,7 +43,7 @@ class Schedule:
         return (each for each in found if each > moment)
 
     def latest(self, first: float, now: float) -> float:
-        """Of the occurrences from `first` until now. It looks back in widening steps: there may be millions."""
+        """Of the occurrences from `first` until now. There may be millions, so it looks back in steps."""
         span = 60.0
         while True:
             since = max(first, now - span)
@@ -81,6 +83,7 @@ def read_schedule(
     )
     try:
         next(schedule.after(datetime.now(UTC).timestamp()))
+        _check_steps(schedule.cron)
     except (CronSimError, StopIteration) as error:
         raise ConfigurationError(
             f"The schedule {name} cannot use {expression!r}: {str(error).lower() or 'it never occurs'}. "
@@ -89,12 +92,24 @@ def read_schedule(
     return schedule
 
 
+def _check_steps(cron: str) -> None:
+    """Cron reads `*/90` minutes as once an hour, which nobody who writes it means."""
+    for field, size in zip(reversed(cron.split()), reversed(_FIELD_SIZES), strict=False):
+        for step in re.findall(r"/(\d+)", field):
+            if int(step) > size:
+                raise CronSimError(f"a step of {step} is more than its field's {size} values")
+
+
 def _zone(tz: str | ZoneInfo) -> ZoneInfo:
     typed = str(tz).strip().replace(" ", "_").lower()
     zones = _zones()
     if typed in zones:
         return ZoneInfo(zones[typed])
-    close = [name for name in zones if name.endswith(f"/{typed}")] or get_close_matches(typed, zones, n=1)
+    # Only places: a near miss among abbreviations, such as EST for CEST, is hours off.
+    places = [name for name in zones if "/" in name and not name.startswith("etc/")]
+    close = [name for name in places if name.endswith(f"/{typed}")] or get_close_matches(
+        typed, places, 1, 0.8
+    )
     cure = f"Did you mean {zones[close[0]]}?" if close else "Name one such as Europe/Berlin."
     raise ConfigurationError(f"There is no time zone {str(tz)!r}. {cure}")
 

@@ -7,8 +7,8 @@ import pytest
 
 from buslens.bus import Bus, ConfigurationError
 from buslens.bus.schedules.state import read_schedules
-from buslens.bus.workers.roster import live_workers
 from buslens.bus.workers import Worker, WorkerOptions
+from buslens.bus.workers.roster import live_workers
 from support.buses import Clock, drain, stored
 from support.depot import TOKEN, ShipOrder, depot
 from support.serving import served
@@ -130,6 +130,9 @@ def test_an_occurrence_whose_message_cannot_be_made_is_tried_again(timed):
     ("options", "complaint"),
     [
         ({"cron": "0 25 * * *"}, "bad hour"),
+        ({"cron": "*/90 * * * *"}, "a step of 90 is more than its field's 60 values"),
+        ({"cron": "0 0 * * *", "tz": "CEST"}, "Name one such as Europe/Berlin"),
+        ({"cron": "0 0 * * *", "tz": "Europe/Berln"}, "Did you mean Europe/Berlin"),
         ({"cron": "every day"}, "wrong number of fields"),
         ({"cron": "0 0 30 2 *"}, "cannot use"),
         ({"cron": "0 0 * * *", "tz": "Berlin"}, "Did you mean Europe/Berlin"),
