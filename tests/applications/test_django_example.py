@@ -63,7 +63,7 @@ def test_from_any_folder_the_command_finds_handlers_and_files(manage, project):
     assert "No changes" in manage("makemigrations", "--check")
     assert "send_welcome" in manage("buslens", "routes")
     manage("shell", "-c", "from newsletter.handlers import *; bus.dispatch(CountReaders())")
-    assert "0 readers" in manage("buslens", "worker", "mail", "--burst")
+    assert "0 readers" in manage("buslens", "worker", "mail", "--settings", "project.settings", "--burst")
     assert "succeeded" in manage("buslens", "messages")
     assert not (project.folder / ".buslens").exists()
 
