@@ -26,6 +26,7 @@
     .succeeded { color: #55cf8c; }
     .failed { color: #ff7d8a; font-weight: 650; }
     .hints { color: #eabb52; }
+    @media (width < 600px) { .extra { display: none; } }
     iframe {
       display: block; width: min(1040px, 100vw - 26px); height: min(600px, 100vh - 76px); margin-bottom: 8px;
       border: 1px solid #80808059; border-radius: 12px; background: Canvas; box-shadow: 0 12px 48px #00000059; color-scheme: light dark;
@@ -60,11 +61,12 @@
     const states = Object.entries(totals.states).map(([state, count]) => [TONES[state] ?? "pending", `${count.toLocaleString("en")} ${state}`]);
     show(totals.failed || raised ? "failed" : totals.pending ? "pending" : totals.states.succeeded ? "succeeded" : "", [
       ["count", counted(totals.messages, "message")],
-      ...states,
+      // Failures first, since a narrow bar is cut at its end.
+      ...states.sort(([one], [other]) => (other === "failed") - (one === "failed")),
       raised && ["failed", "raised"],
-      time && ["", time],
+      time && ["extra", time],
       hints && ["hints", counted(hints, "hint")],
-      requests > 1 && ["", counted(requests, "request")],
+      requests > 1 && ["extra", counted(requests, "request")],
     ]);
   }
 
