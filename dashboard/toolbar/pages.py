@@ -1,6 +1,7 @@
 """The toolbar's own dashboard, which also has the panel, the bar's figures and the list of requests."""
 
 import re
+import time
 from functools import partial
 from urllib.parse import quote
 
@@ -24,6 +25,7 @@ from ..pages.rendering import page, toast
 PROFILE_COOKIE = "buslens_profile"
 _PROFILED_FOR = 600
 _FLUSH_DEADLINE = 2.0
+_PAUSES = (0, 0.05, 0.1, 0.2, 0.4)
 _FRAMED_POLICY = (
     "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 'self'; frame-ancestors 'self'"
 )
@@ -113,12 +115,13 @@ def _recent(operations: Operations, limit: int) -> list[RequestView]:
 def _views(request: Request, also: str) -> tuple[list[RequestView], Totals]:
     collector = request.state.operations.collector
     collector.flush(_FLUSH_DEADLINE)
-    views, totals = request_views(
-        collector, [clean_id(each) for each in (request.path_params["id"], *also.split(","))]
-    )
-    if not views:
-        raise NotFound(request.path_params["id"], "request")
-    return views, totals
+    ids = [clean_id(each) for each in (request.path_params["id"], *also.split(","))]
+    # Another process of the server may have answered, and stores its part a moment later.
+    for pause in _PAUSES:
+        time.sleep(pause)
+        if (found := request_views(collector, ids))[0]:
+            return found
+    raise NotFound(request.path_params["id"], "request")
 
 
 def _editor_link(template: str, origin: str) -> str | None:

@@ -4,7 +4,7 @@ import html
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +13,8 @@ from starlette.applications import Starlette
 from starlette.responses import HTMLResponse
 from starlette.routing import Route
 
-from buslens.bus import Secret
+from buslens.bus import Bus, Secret
+from buslens.collector import Collector
 from buslens.dashboard import Dashboard, WSGIMount
 from support.buses import drain
 from support.site import PAGE, Count, Greet, Ship, payloads_in, profile_of
@@ -164,6 +165,15 @@ def test_a_handler_is_profiled_in_the_worker_only_when_asked(site):
     assert handler == "ship"
     assert "sleep" in report
     assert profile_of(client, plain)["items"][0]["profiles"] == []
+
+
+def test_a_request_that_another_process_answered_is_found_at_once(site):
+    answering = site.serve(lambda path: None)
+    with contextlib.closing(Bus()) as bus, contextlib.closing(Collector()) as collector:
+        collector.attach(bus)
+        other = replace(site, bus=bus, collector=collector).serve(lambda path: None)
+        for _ in range(5):
+            assert profile_of(other, answering.get("/"))["items"][0]["record"]["status"] == 200
 
 
 def test_an_unknown_request_is_a_404(site):
