@@ -72,10 +72,16 @@ def _complete(story: Story) -> None:
 
 
 def _checked(event: Event) -> Event:
-    fields = asdict(event)
-    cut = {name: most for name, most in _CEILINGS.items() if fields.get(name, 0) >= _LARGEST_NUMBER}
-    _check((fields | dict.fromkeys(cut, 0)).values())
-    return replace(event, **{name: min(fields[name], most) for name, most in cut.items()}) if cut else event
+    try:
+        _check(astuple(event))
+    except ValueError:
+        fields = asdict(event)
+        cut = {
+            name: min(fields.pop(name), most) for name, most in _CEILINGS.items() if fields.get(name, 0) > 0
+        }
+        _check(fields.values())
+        return replace(event, **cut)
+    return event
 
 
 def _check(values: Iterable[object]) -> None:
