@@ -1,5 +1,6 @@
 """One HTTP POST, whose failure is an answer and not an exception. No text here quotes the URL."""
 
+import codecs
 import re
 import ssl
 from collections.abc import Mapping
@@ -35,7 +36,7 @@ class Poster:
     ) -> None:
         self._url, self._headers, self._timeout = url, {"User-Agent": "Buslens", **headers}, timeout
         self._opener = OpenerDirector()
-        for handler in (ProxyHandler(), HTTPHandler(), HTTPSHandler(context=tls)):
+        for handler in (ProxyHandler(), HTTPHandler(), HTTPSHandler(context=tls or prepare_tls(url))):
             self._opener.add_handler(handler)
 
     def post(self, body: bytes) -> Answer:
@@ -58,6 +59,15 @@ class Poster:
         if isinstance(reason, OSError) and reason.strerror and not isinstance(reason, ssl.SSLError):
             return reason.strerror.lower()
         return f"the connection failed with {type(reason).__name__}"
+
+
+def prepare_tls(url: str, authority: str | None = None) -> ssl.SSLContext:
+    """Never on a background thread: a fork while OpenSSL loads certificates hangs all TLS in the child."""
+    # The first connection would import this, and a fork in mid-import hangs the child too.
+    codecs.lookup("idna")
+    if urlsplit(url).scheme == "https":
+        return ssl.create_default_context(cafile=authority)
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def checked_url(url: str, name: str) -> str:

@@ -31,10 +31,7 @@ class Backend:
         self._sender: Sender | None = None
 
     def deliver(self, documents: Sequence[Document]) -> Reply:
-        try:
-            self._sender = self._sender or Sender(self._settings, RequestBuilder(self._resource_of))
-        except OSError as error:
-            return Reply(f"a certificate or key file cannot be used: {error.strerror}", again=True)
+        self._sender = self._sender or Sender(self._settings, RequestBuilder(self._resource_of))
         exports = [each for document in documents for each in _decode(gzip.decompress(document.gzipped))]
         return self._sender.send(exports)
 

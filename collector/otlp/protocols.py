@@ -1,7 +1,6 @@
 """OTLP over HTTP and gRPC. The SDK's exporters do not say whether a failure is an outage or a refusal."""
 
 import gzip
-import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
@@ -74,13 +73,10 @@ def _of_success(body: bytes) -> Reply:
 
 
 def _over_http(settings: Settings, headers: dict[str, str]) -> Callable[[bytes], Response]:
-    tls = ssl.create_default_context(cafile=settings.certificate)
-    if settings.client_certificate:
-        tls.load_cert_chain(settings.client_certificate, settings.client_key)
     headers |= {"content-type": "application/x-protobuf"} | (
         {"content-encoding": "gzip"} if settings.gzip else {}
     )
-    poster = Poster(settings.endpoint, headers, settings.timeout, tls)
+    poster = Poster(settings.endpoint, headers, settings.timeout, settings.tls)
 
     def call(request: bytes) -> Response:
         answer = poster.post(gzip.compress(request, 1) if settings.gzip else request)

@@ -1,11 +1,12 @@
 """The standard `OTEL_*` variables that say where spans go."""
 
 import os
+import ssl
 from dataclasses import dataclass
 from importlib.util import find_spec
 
 from ...bus.errors import ConfigurationError
-from ..forwarding.posting import checked_url
+from ..forwarding.posting import checked_url, prepare_tls
 
 # Other languages write it in milliseconds, and a killed sender's lease lasts as long.
 _LONGEST_TIMEOUT = 60.0
@@ -22,6 +23,7 @@ class Settings:
     certificate: str | None
     client_certificate: str | None
     client_key: str | None
+    tls: ssl.SSLContext
 
 
 def read_settings() -> Settings | None:
@@ -41,6 +43,9 @@ def read_settings() -> Settings | None:
     endpoint = checked_url(endpoint, "The OTLP endpoint")
     if not grpc and not _variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"):
         endpoint = endpoint.rstrip("/") + "/v1/traces"
+    certificate, client_certificate, client_key = (
+        _option(name) or None for name in ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")
+    )
     return Settings(
         endpoint,
         grpc,
@@ -48,8 +53,23 @@ def read_settings() -> Settings | None:
         _choice("COMPRESSION", "none", "gzip") == "gzip",
         min(_number("OTEL_EXPORTER_OTLP_TIMEOUT", _option("TIMEOUT"), 10), _LONGEST_TIMEOUT),
         int(_number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", _variable("OTEL_BSP_MAX_EXPORT_BATCH_SIZE"), 1024)),
-        *(_option(name) or None for name in ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")),
+        certificate,
+        client_certificate,
+        client_key,
+        _tls(endpoint, certificate, client_certificate, client_key),
     )
+
+
+def _tls(endpoint: str, authority: str | None, certificate: str | None, key: str | None) -> ssl.SSLContext:
+    try:
+        tls = prepare_tls(endpoint, authority)
+        if certificate:
+            tls.load_cert_chain(certificate, key)
+    except OSError as error:
+        raise ConfigurationError(
+            f"An OTLP certificate or key file cannot be used: {error.strerror}."
+        ) from None
+    return tls
 
 
 def _variable(name: str) -> str:

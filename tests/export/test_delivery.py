@@ -1,4 +1,7 @@
+import socket
 import sqlite3
+import ssl
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -200,6 +203,7 @@ def test_switched_off_it_imports_and_keeps_nothing(project, backend, monkeypatch
         ("ENDPOINT", "localhost:4318", "whole http"),
         ("PROTOCOL", "json", "http/protobuf or grpc"),
         ("TIMEOUT", "soon", "a number"),
+        ("CLIENT_CERTIFICATE", "missing.pem", "certificate or key file cannot be used"),
     ],
 )
 def test_a_setting_that_cannot_work_is_logged_and_the_application_runs(
@@ -253,12 +257,24 @@ def test_a_variable_that_the_sdk_refuses_stops_only_the_export(backend, recorded
     )
 
 
-def test_a_missing_certificate_is_the_exports_last_error(backend, recorded, monkeypatch):
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", "missing.pem")
-    bus, collector = recorded()
-    bus.dispatch(ShipOrder(1))
-    export = wait_until(lambda: (found := collector.traces.health().export) and found.error and found, 10)
-    assert (export.waiting, "certificate" in export.error) == (1, True)
+@pytest.mark.parametrize("remote", [False, True])
+def test_certificates_are_loaded_once_and_where_no_fork_can_interrupt(recorded, monkeypatch, remote):
+    threads, load = [], ssl.SSLContext.load_default_certs
+
+    def noted(*arguments):
+        threads.append(threading.current_thread())
+        load(*arguments)
+
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", noted)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"https://127.0.0.1:{silent.getsockname()[1]}"
+        if not remote:
+            monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", url)
+        bus, _ = recorded(url, token="a-token-for-hosts") if remote else recorded()
+        bus.dispatch(ShipOrder(1))
+        silent.settimeout(30)
+        silent.accept()[0].close()
+    assert threads == [threading.current_thread()]
 
 
 def test_a_timeout_in_milliseconds_does_not_hold_the_lease_for_hours(backend, recorded, monkeypatch):
