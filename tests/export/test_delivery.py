@@ -1,4 +1,7 @@
+import socket
 import sqlite3
+import ssl
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -200,6 +203,7 @@ def test_switched_off_it_imports_and_keeps_nothing(project, backend, monkeypatch
         ("ENDPOINT", "localhost:4318", "whole http"),
         ("PROTOCOL", "json", "http/protobuf or grpc"),
         ("TIMEOUT", "soon", "a number"),
+        ("CLIENT_CERTIFICATE", "missing.pem", "certificate or key file cannot be used"),
     ],
 )
 def test_a_setting_that_cannot_work_is_logged_and_the_application_runs(
@@ -239,3 +243,66 @@ def test_over_grpc(recorded, monkeypatch):
         finally:
             server.stop(0).wait()
     assert [(key, span.name) for key, [span] in arrived] == [("k", "send shipping")] * 2
+
+
+def test_a_variable_that_the_sdk_refuses_stops_only_the_export(backend, recorded, monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "4k")
+    bus, collector = recorded()
+    bus.dispatch(ShipOrder(1))
+    collector.flush()
+    assert collector.traces.count("") == 1
+    [record] = caplog.records
+    assert record.getMessage().startswith(
+        "No spans are exported. OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT must"
+    )
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_certificates_are_loaded_once_and_where_no_fork_can_interrupt(recorded, monkeypatch, remote):
+    threads, load = [], ssl.SSLContext.load_default_certs
+
+    def noted(*arguments):
+        threads.append(threading.current_thread())
+        load(*arguments)
+
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", noted)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"https://127.0.0.1:{silent.getsockname()[1]}"
+        if not remote:
+            monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", url)
+        bus, _ = recorded(url, token="a-token-for-hosts") if remote else recorded()
+        bus.dispatch(ShipOrder(1))
+        silent.settimeout(30)
+        silent.accept()[0].close()
+    assert threads == [threading.current_thread()]
+
+
+def test_a_timeout_in_milliseconds_does_not_hold_the_lease_for_hours(backend, recorded, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "10000")
+    backend.answer = backend.hang
+    bus, collector = recorded()
+    bus.dispatch(ShipOrder(1))
+    wait_until(lambda: backend.requests)
+    with collector.traces.reading() as traces:
+        [(until,)] = traces.execute("SELECT until FROM leases WHERE duty = 'forward'").fetchall()
+    assert until < bus.clock() + 120
+
+
+def test_a_fork_during_the_first_export_leaves_the_children_working(project, backend):
+    project.write(APP)
+    project.python("""
+        import os, signal, sys, time, app
+        app.bus.dispatch(app.Job(0))
+        while "opentelemetry.proto" not in sys.modules:
+            time.sleep(0.0001)
+        for _ in range(4):
+            if not os.fork():
+                signal.alarm(20)
+                import opentelemetry.exporter.otlp.proto.http.trace_exporter
+                app.bus.dispatch_many(map(app.Job, range(50)))
+                sys.exit()
+        assert [os.wait()[1] for _ in range(4)] == [0] * 4
+    """)
+    project.start("worker", "app:bus")
+    wait_until(lambda: len(backend.spans) >= 603)
+    assert len({span.id for span in backend.spans}) == len(backend.spans) == 603
