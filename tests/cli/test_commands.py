@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from buslens.cli import main
 from buslens.dashboard import Dashboard
+from support.servers import on_stores
 from support.serving import served
 from support.shop import MARKER, Charge, Ship
 from support.waiting import wait_until
@@ -139,6 +140,7 @@ def test_stats_point_out_a_queue_with_no_worker(shop):
 @pytest.mark.parametrize(
     "command", [["messages"], ["show", "abc"], ["stats"], ["failed", "list"], ["failed", "retry", "--all"]]
 )
+@on_stores("sqlite")
 def test_a_file_that_does_not_exist_is_named_and_not_created(command):
     assert "typo" in error_of(*command, "--bus", "sqlite:///typo/bus.db", "--traces", "typo/traces.db")
     assert ".buslens" in error_of(*command)

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from buslens.bus.workers.roster import live_workers
+from support.servers import on_stores
 from support.waiting import wait_until
 
 APP = """
@@ -131,6 +132,7 @@ def test_tail_follows_what_matches(project, run):
     assert (tail.wait(30), tail.log.read_text().count("no minor unit")) == (0, 1)
 
 
+@on_stores("sqlite")
 def test_the_doctor_checks_stored_messages_against_new_code(project, run):
     assert "There is no store" in run("doctor", "app:bus")
     project.python("from app import *; bus.dispatch(Chain(Charge(1), Receipt('a'), Receipt('b')))")

@@ -1,6 +1,7 @@
 import pytest
 
 from buslens.dashboard import Dashboard
+from support.servers import on_stores
 from support.shop import MARKER, Charge, Ship
 
 
@@ -129,6 +130,7 @@ def test_no_answer_holds_a_secret(application, request, api):
     assert "[redacted]" in api.get("/api/dead-letters").text
 
 
+@on_stores("sqlite")
 def test_an_answer_that_is_empty_for_want_of_a_source_is_an_error(shop, api):
     [message_id] = shop.dead()
     shop.damage("traces")

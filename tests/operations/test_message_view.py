@@ -5,6 +5,7 @@ import pytest
 from buslens.bus import StoreError, signals
 from buslens.bus.stores.contract import Delete, moved
 from buslens.operations.documents import to_json
+from support.servers import on_stores
 from support.shop import MARKER, Charge, Checkout, Ship
 
 
@@ -194,6 +195,7 @@ def test_an_unknown_id_is_none_only_when_both_sources_say_so(shop):
 
 
 @pytest.mark.parametrize(("file", "source"), [("traces", "The traces"), ("bus", "The store")])
+@on_stores("sqlite")
 def test_views_stay_useful_and_say_what_is_missing(shop, file, source):
     [message_id] = shop.dead()
     shop.damage(file)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from support.servers import on_stores
 from support.serving import served
 from support.workshop import LISTS, MARKUP, fill
 
@@ -38,6 +39,7 @@ def test_an_empty_page_says_what_to_do_next(client):
     ("broken", "sentence"),
     [("bus", "The store cannot be reached"), ("traces", "The traces cannot be reached")],
 )
+@on_stores("sqlite")
 def test_pages_stay_up_and_say_what_is_missing(depot, client, broken, sentence):
     paths = fill(depot)
     depot.collector.close()
