@@ -177,7 +177,9 @@ def test_plans_made_on_an_empty_table_do_not_read_a_backlog(store, database, row
 
     def rows_read():
         store.borrow(lambda connection: connection.execute("SELECT pg_stat_force_next_flush()"))
-        total = "SELECT sum(pg_stat_get_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'buslens'::regnamespace"
+        total = """
+            SELECT sum(pg_stat_get_tuples_returned(oid)) FROM pg_class
+            WHERE relnamespace = 'buslens'::regnamespace"""
         return database.execute(total).fetchone()[0]
 
     store.open()
