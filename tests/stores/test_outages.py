@@ -172,7 +172,7 @@ def test_a_death_whose_reply_is_lost_counts_once(relay):
 def test_a_dispatch_whose_reply_is_lost_raises_and_is_not_sent_twice(relay):
     with bus_at(relay.url) as bus:
         bus.dispatch(Ping(1))
-        relay.lose_reply_to(b'["insert",')
+        relay.lose_reply_to(b'{"n":2,')
         with pytest.raises(StoreError):
             bus.dispatch(Ping(2))
         bus.dispatch(Ping(3))
