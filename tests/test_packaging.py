@@ -16,7 +16,7 @@ from support.demo import wait_for_link
 from support.waiting import wait_until
 
 CHECKOUT = Path(__file__).parent.parent
-SHIPPED = ("bus", "cli", "collector", "dashboard", "demo", "operations", "static", "templates")
+SHIPPED = ("bus", "cli", "collector", "dashboard", "demo", "djangoapp", "operations", "static", "templates")
 
 APP = """
     import asyncio

@@ -1,6 +1,7 @@
 """Any object as JSON, whole and unredacted, even one that the codec would refuse."""
 
 import dataclasses
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,6 +39,12 @@ def _stand_in(value: Any) -> Any:
         return dict(value)
     if hasattr(type(value), "__pydantic_fields__"):
         return dict(value)
+    # Showing a lazy collection, such as a QuerySet, would run its query.
+    if (
+        hasattr(type(value), "__iter__")
+        and type(value).__module__.partition(".")[0] not in sys.stdlib_module_names
+    ):
+        return f"<{type(value).__name__}>"
     return storable(text_of(value))
 
 

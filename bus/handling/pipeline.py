@@ -151,13 +151,14 @@ class Execution:
                 bus, signals.HandlerStarting(envelope, bus.clock(), handler.name, number)
             )
         context = Context(bus, envelope, number, handler.names, self._prepare_steps is not None)
+        name = f"{handler.name} (forwarded)" if handler.route and self._plan.only is None else handler.name
         self.contexts.append(context)
         outer = current_context.set(context)
         start = perf_counter()
         error: BaseException | None = None
         try:
             if bus.instruments:
-                with wrapped(bus.instruments, Step("handler", handler.name, envelope, number)):
+                with wrapped(bus.instruments, Step("handler", name, envelope, number)):
                     result = await self._invoke(handler, context)
             else:
                 result = await self._invoke(handler, context)
@@ -166,10 +167,10 @@ class Execution:
             error = self._explained(raised)
             failure = capture(error, Redactor.of(envelope), handler.name)
             self.faults.append((failure, error))
-            run = HandlerRun(handler.name, start - self._start, duration, None, failure)
+            run = HandlerRun(name, start - self._start, duration, None, failure)
         else:
             self.succeeded.append(context)
-            run = HandlerRun(handler.name, start - self._start, perf_counter() - start, result)
+            run = HandlerRun(name, start - self._start, perf_counter() - start, result)
         current_context.reset(outer)
         self.runs.append(run)
         signal = signals.handler_success if error is None else signals.handler_failure

@@ -14,8 +14,10 @@ _WRITES = (Insert, Update)
 
 
 class Bells:
-    def __init__(self, store_path: object) -> None:
-        self._folder = f"{store_path}-bells"
+    def __init__(self, store_path: str | os.PathLike[str]) -> None:
+        # Hidden, so that `cp bus.db*` takes only files.
+        folder, name = os.path.split(store_path)
+        self._folder = f"{folder}/.{name}-bells"
 
     def ring(self, groups: Sequence[Group]) -> None:
         for queue in {

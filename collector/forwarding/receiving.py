@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import asdict, astuple, replace
 
 from ...bus.errors import BuslensError
-from ...bus.messages.headers import LimitKey
+from ...bus.messages.headers import ChainLink, LimitKey
 from ...bus.quantities import format_size
 from ..events import Event
 from ..payloads import LARGEST_PAYLOAD, payload_data
@@ -46,7 +46,7 @@ def read_batch(gzipped: bytes) -> list[Shipment]:
             raise OversizedBatch
         shipments = _decode_lines(lines)
         for shipment in shipments:
-            _check([shipment.drops, shipment.number / 2**63])
+            _check([shipment.drops, shipment.number * _LARGEST_NUMBER / 2**62])
             for story in shipment.stories:
                 _complete(story)
     except (OSError, EOFError, zlib.error, ValueError, OverflowError, RecursionError) as error:
@@ -62,6 +62,9 @@ def _complete(story: Story) -> None:
         _check(astuple(record))
     story.events = list(map(_checked, story.events))
     _check([attempt for attempt, _ in story.failures])
+    if facts.chain_id is not None:
+        link = {"id": facts.chain_id, "position": facts.chain_position, "length": facts.chain_length}
+        msgspec.convert(link, ChainLink)
     if facts.keys:
         _decode_keys(facts.keys)
     if payload := story.payload:

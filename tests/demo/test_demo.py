@@ -59,7 +59,7 @@ def test_a_visit(project):
 
     (folder,) = demo.temporary.iterdir()
     key = re.compile(rb"spk_[0-9a-f]{24}")
-    holding = {file.name.partition(".")[0] for file in folder.iterdir() if key.search(file.read_bytes())}
+    holding = {file.name.partition(".")[0] for file in folder.glob("[!.]*") if key.search(file.read_bytes())}
     assert holding == {"bus"}
     assert not (project.folder / "real").exists()
     assert not (project.folder / ".buslens").exists()

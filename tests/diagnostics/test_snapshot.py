@@ -79,3 +79,13 @@ def test_describe_is_short_redacted_and_storable():
     assert describe(ValueError("a\udc80")) == "a\\udc80"
     assert describe(Unprintable()) == "<unprintable Unprintable: RuntimeError>"
     assert len(describe("x" * 10**6)) < 2100
+
+
+def test_a_lazy_collection_is_not_asked_to_show_itself():
+    class Rows:
+        def __iter__(self): ...
+
+        def __repr__(self):
+            return "the query ran"
+
+    assert snapshot({"rows": Rows()}) == b'{"rows":"<Rows>"}'

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from buslens.bus import Chain, RateLimit
+from buslens.bus.schedules.state import request_run
 from buslens.operations.bulk import control
 from buslens.operations.bulk.choosing import Scope, choose
 from buslens.operations.failures.groups import set_note
@@ -39,6 +40,9 @@ def fill(depot):
     @depot.bus.handler
     def notify(message: Notify): ...
 
+    depot.bus.schedule("restock", lambda: int(MARKUP), cron="0 0 1 1 *")
+    depot.work()
+    request_run(depot.bus.store, "restock", actor=MARKUP)
     operations = depot.operations
     throttled = depot.bus.dispatch_many([Notify(MARKUP)] * 3)[-1].id
     chain = depot.bus.dispatch(
