@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from buslens.bus import Bus, RateLimit, Retry
-from buslens.bus.controls.waiting import cancel_rows
+from buslens.bus.controls.pauses import pause_key, resume_key
 from buslens.bus.limits.board import agenda_space
-from buslens.bus.limits.inspection import find_key, place_in_line
+from buslens.bus.limits.inspection import find_key, key_states, place_in_line
 from buslens.bus.workers.roster import live_workers
 
 from .dashboard import served
@@ -94,18 +94,20 @@ def forecast_error(count: int) -> float:
     return 100 * abs(((place and place.expected_at) or 0) - real) / (real - asked_at)
 
 
-def store_load(count: int, kept: int | None = None) -> float:
+def store_load(count: int) -> float:
     """The workers' calls of the store a second, once the backlog is parked.
 
-    Parking a backlog spreads the starts over the window for good, and spread starts wake workers more often
-    than bunched ones. So the smaller backlog has the same past, and is then cut down to `kept`.
+    Starts that are spread over the window wake workers more often than bunched ones, and a slow parking
+    spreads them for good. So the key first rests for a window, which gives every backlog the same pattern.
     """
     _CALLS.touch()
     _send(Call(number) for number in range(count))
     with _workers() as workers:
         wait_for(_all_sorted, workers)
-        while kept and (extra := bus.store.rows(state="ready", limit=kept + 5000, bodies=True)[kept:]):
-            cancel_rows(bus, extra, actor="benchmark")
+        key = key_states(bus.store, "api")[0][0].key
+        pause_key(bus.store, key, actor="benchmark")
+        time.sleep(1.5)
+        resume_key(bus.store, key)
         before, started = _CALLS.stat().st_size, len(_starts())
         time.sleep(_WATCHED_FOR)
         calls, state = _CALLS.stat().st_size - before, find_key(bus.store, "api", "noisy")
@@ -116,7 +118,7 @@ def store_load(count: int, kept: int | None = None) -> float:
 
 
 def store_load_of_few(count: int) -> float:
-    return store_load(count, kept=1000)
+    return store_load(1000)
 
 
 def page(count: int) -> float:
