@@ -9,6 +9,7 @@ from pathlib import Path
 from ..bus import ConfigurationError
 from ..bus.stores import store_at
 from ..bus.stores.server import ServerStore
+from ..bus.stores.sqlite_bells import bells_folder
 
 
 def make_store(url: str) -> str:
@@ -31,4 +32,4 @@ def remove_store(url: str) -> None:
     path = url.removeprefix("sqlite:///")
     for ending in ("", "-wal", "-shm", "-lock"):
         Path(path + ending).unlink(missing_ok=True)
-    shutil.rmtree(f"{path}-bells", ignore_errors=True)
+    shutil.rmtree(bells_folder(path), ignore_errors=True)

@@ -13,11 +13,15 @@ _FLAGS = os.O_RDWR | os.O_NONBLOCK
 _WRITES = (Insert, Update)
 
 
+def bells_folder(store_path: str | os.PathLike[str]) -> str:
+    """Hidden, so that `cp bus.db*` takes only files."""
+    folder, name = os.path.split(store_path)
+    return f"{folder}/.{name}-bells"
+
+
 class Bells:
     def __init__(self, store_path: str | os.PathLike[str]) -> None:
-        # Hidden, so that `cp bus.db*` takes only files.
-        folder, name = os.path.split(store_path)
-        self._folder = f"{folder}/.{name}-bells"
+        self._folder = bells_folder(store_path)
 
     def ring(self, groups: Sequence[Group]) -> None:
         for queue in {
