@@ -16,7 +16,11 @@ from .checks import CHECKS
 from .evidence import ask_dashboard, gather, query
 from .fleet import TOKEN, Fleet
 
-SERVERS: dict[str, Callable[[], Server] | None] = {"sqlite": None, "postgres": Postgres, "redis": Redis}
+SERVERS: dict[str, Callable[[], Server] | None] = {
+    "sqlite": None,
+    "postgres": Postgres,
+    "redis": lambda: Redis("--appendfsync", "always"),
+}
 _BETWEEN_HARMS = 1.5
 _PATIENCE = 120.0
 # The journal and the dead letters reach the traces within a few seconds.
