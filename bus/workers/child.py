@@ -2,6 +2,7 @@
 
 import _thread
 import contextlib
+import gc
 import logging
 import math
 import os
@@ -56,6 +57,8 @@ def main(target: str, options_json: str, descriptor: str) -> None:
         signal.signal(signal.SIGTERM, lambda *_: _thread.start_new_thread(worker.stop, ()))
         traces = tuple(observer.location for observer in bus.observers)
         lifeline.send(Ready(worker.id, worker.queues, bus.store.url, traces))
+        # Otherwise every full collection walks through all that the application has imported.
+        gc.freeze()
         worker.run()
     except BuslensError as error:
         lifeline.send(Failed(str(error)))
