@@ -198,6 +198,10 @@ class _Connections:
         self._path = path
         self._process = os.getpid()
         self.idle_readers: list[_Connection] = []
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise UnusableFile(
+                f"this Python has SQLite {sqlite3.sqlite_version}. Use one with 3.35 or newer."
+            )
         _create_if_absent(path)
         self._inode = _inode(path)
         self.writer = _connect(path)

@@ -39,7 +39,11 @@ _UPDATE = """
 
 def json_list(values: Iterable[str | int]) -> str:
     """Any number of values as one parameter, for `json_each`."""
-    return msgspec.json.encode(list(values)).decode()
+    text = msgspec.json.encode(listed := list(values)).decode()
+    # SQLite ends a JSON string at a NUL, and would find the name that comes before it.
+    if "\\u0000" in text:
+        text = msgspec.json.encode([each for each in listed if "\0" not in str(each)]).decode()
+    return text
 
 
 def apply(connection: Connection, group: Group, now: float) -> bool:

@@ -110,6 +110,12 @@ def test_a_conflict_undoes_its_whole_group_and_no_other(store):
     assert store.records("s") == []
 
 
+def test_a_name_with_a_nul_is_just_not_found(store):
+    store.commit([[Insert(row("a")), Put(Record("s", "k", b""))]])
+    assert store.rows(ids=["a\0"]) == store.rows(queue="q\0") == []
+    assert store.records("s", keys=["k\0"]) == store.records("s\0", keys=["k"]) == []
+
+
 def test_a_lone_insert_conflicts_when_its_id_is_taken(store):
     assert [store.commit([[Insert(row("a", body=body))]]) for body in (b"first", b"second")] == [set(), {0}]
     assert [each.body for each in store.rows(bodies=True)] == [b"first"]

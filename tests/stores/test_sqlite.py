@@ -12,7 +12,7 @@ from threading import Event
 
 import pytest
 
-from buslens.bus.errors import StoreBusy
+from buslens.bus.errors import StoreBusy, StoreError
 from buslens.bus.sqlite_file import SqliteFile
 from buslens.bus.stores import store_at
 from buslens.bus.stores.contract import Delete, Insert, Put, Record, Renew
@@ -366,3 +366,10 @@ def test_tidying_takes_up_a_lock_file_that_was_deleted(project, file, tmp_path):
     with file.write():
         assert project.python(source) == "held"
     assert project.python(source) == ""
+
+
+def test_a_sqlite_without_returning_is_named_before_a_file_is_made(monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(StoreError, match=r"3\.35 or newer"):
+        store_at("bus.db", time.time).open()
+    assert not os.path.exists("bus.db")
