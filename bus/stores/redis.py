@@ -50,7 +50,7 @@ class RedisStore(ServerStore):
         self._channel = f"{self.prefix}:wake:{int(database)}"
         self._server_url = replace(address, path=database).without("prefix").url
         super().__init__(address.url, replace(address, path=database).shown("prefix"), clock)
-        self._links = Pool(lambda: RedisLink(self._server_url), self.location)
+        self._links = Pool(self._connect, self.location)
 
     def exists(self) -> bool:
         return bool(self._ask("EXISTS", f"{self.prefix}:counters"))
@@ -154,6 +154,16 @@ class RedisStore(ServerStore):
         if isinstance(error, redis.AuthenticationError):
             return "the server refused the user name or password"
         return str(error) if isinstance(error, redis.RedisError | OSError) else None
+
+    def _connect(self) -> RedisLink:
+        link = RedisLink(self._server_url)
+        try:
+            if link.ask("HEXISTS", f"{self.prefix}:counters", "format"):
+                raise redis.DataError("it was made by a newer version of Buslens. Upgrade this one")
+        except BaseException:
+            link.close()
+            raise
+        return link
 
     def _listen(self) -> RedisListener:
         return RedisListener(self._server_url, self._channel)

@@ -1,6 +1,7 @@
 -- The start of every script of the Redis store. Each key begins with the prefix:
 --
---   counters                    hash: the last order and the last version that were given
+--   counters                    hash: the last order and the last version that were given. Any later
+--                               layout must add the field `format`, for which this one refuses the store
 --   rows, bodies                hashes by id
 --   in:STATE:PARKED:QUEUE       sorted set of rows by due time; PARKED is 0 for the main lane, 1 for all others
 --   lane:LANE STATE:1:QUEUE     the same for one lane, whose name follows its length
