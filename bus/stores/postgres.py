@@ -172,7 +172,7 @@ class PostgresStore(ServerStore):
             self._fold_tallies()
             with closing(Pool(lambda: PostgresLink(self._server_url), self.location)) as own:
                 self._using(own, vacuum)
-        except StoreError as error:
+        except (StoreError, *_UNDONE) as error:
             logger.warning("%s Its tables are left to autovacuum.", error)
 
     def _fold_tallies(self) -> None:

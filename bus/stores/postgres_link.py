@@ -14,6 +14,8 @@ from ..servers.pool import CONNECT_TIMEOUT, REPLY_TIMEOUT
 DEFAULTS = {
     "connect_timeout": str(CONNECT_TIMEOUT),
     "fallback_application_name": "buslens",
+    # Of several hosts, libpq would take the first that answers, which after a failover can be a standby.
+    "target_session_attrs": "primary",
     "client_encoding": "UTF8",
     "keepalives_idle": "30",
     "keepalives_interval": "5",

@@ -34,6 +34,8 @@ CREATE TABLE {schema}.tallies (
     state text COLLATE "C" NOT NULL,
     queue text COLLATE "C" NOT NULL
 ) WITH (autovacuum_vacuum_cost_delay = 0);
+-- It has no key, and a publication FOR ALL TABLES would otherwise forbid deleting from it.
+ALTER TABLE {schema}.tallies REPLICA IDENTITY FULL;
 
 CREATE FUNCTION {schema}.tally() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

@@ -17,7 +17,12 @@ from typing import Any
 
 import msgspec
 
+from ..errors import StoreError
+from ..quantities import format_size
 from .contract import MAIN_LANE, Delete, Drop, Group, Insert, Put, Renew, Row, Update
+
+# Redis takes 512 MiB in an argument. PostgreSQL takes 1 GiB in a statement, where a byte may be two digits.
+LARGEST_COMMIT = 480 * 1024 * 1024
 
 _fields_of = attrgetter(
     *("id", "queue", "lane", "state", "due", "token", "owner"),
@@ -35,8 +40,13 @@ class PackedChanges:
         self._parts: list[bytes] = []
         self._offset = 1
         self.json = msgspec.json.encode([self._runs(group) for group in groups])
+        self.size = len(self.json) + self._offset - 1
+        if self.size > LARGEST_COMMIT:
+            raise StoreError(
+                f"A store on a server takes {format_size(LARGEST_COMMIT)} in one commit, and this one has "
+                f"{format_size(self.size)}. Dispatch fewer messages at a time."
+            )
         self.blob = b"".join(self._parts)
-        self.size = len(self.json) + len(self.blob)
 
     def _runs(self, group: Group) -> list[_Run]:
         runs: list[_Run] = []

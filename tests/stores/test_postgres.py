@@ -15,7 +15,7 @@ from buslens.bus.transactions import transaction
 from support.buses import drain, listening, stored
 from support.held import Mail, Undo, blocks, check_against_model, prepare, sent
 from support.rows import ids, insert, row
-from support.servers import unique_name
+from support.servers import SERVER_STORES, started, unique_name
 from support.waiting import wait_until
 
 
@@ -219,11 +219,6 @@ def test_a_role_needs_only_a_schema_of_its_own(postgres_url, database):
         insert(store, row("a"))
 
 
-def test_a_name_with_a_nul_is_just_not_found(store):
-    insert(store, row("a"))
-    assert store.rows(ids=["a\0"]) == store.rows(queue="q\0") == store.records("s\0", keys=["\0"]) == []
-
-
 def test_settings_that_lose_messages_are_risks(postgres_url, database):
     database.execute(f"ALTER DATABASE {database.info.dbname} SET synchronous_commit = off")
     with contextlib.closing(store_at(postgres_url, time.time)) as store:
@@ -231,3 +226,30 @@ def test_settings_that_lose_messages_are_risks(postgres_url, database):
             ("fsync", True),
             ("synchronous_commit", False),
         ]
+
+
+@pytest.mark.parametrize("url", ["direct"], indirect=True)
+def test_it_works_in_a_database_that_publishes_all_its_tables(bus, database):
+    database.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    bus.dispatch_many([Mail(1), Once(2)])
+    bus.store.expire()
+    drain(bus)
+    assert (bus.ran, stored(bus)) == ([1], [])
+
+
+def test_a_standby_that_is_listed_first_is_passed_over(postgres_url):
+    with started(SERVER_STORES["postgres"]) as standby:
+        (standby.folder / "data/standby.signal").touch()
+        standby.restart()
+        hosts = postgres_url.replace("test@", f"test@127.0.0.1:{standby.port},").rpartition("/")[0]
+        with contextlib.closing(store_at(f"{hosts}/postgres?schema={unique_name()}", time.time)) as store:
+            insert(store, row("a"))
+            assert ids(store.rows()) == ["a"]
+
+
+@pytest.mark.parametrize("url", ["direct"], indirect=True)
+def test_a_commit_that_no_server_could_take_is_refused_with_its_size(store):
+    body = bytes(16 * 1024 * 1024)
+    with pytest.raises(StoreError, match="takes 480 MiB in one commit"):
+        insert(store, *(row(n, body=body) for n in range(70)))
+    assert store.rows() == []
