@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..bus.errors import ConfigurationError
+from .environment import variable
 from .forwarding.remote import RemoteDashboard
 
 DEFAULT_PATH = ".buslens/traces.db"
@@ -22,10 +23,10 @@ def read_place(given: str | os.PathLike[str] | None, token: str | None) -> Place
             f"Collector takes the path of a traces file, not a {type(given).__name__}. To record a bus, "
             "write collector = Collector(), then collector.attach(bus)."
         )
-    text = os.fspath(given or "").strip() or _variable("BUSLENS_TRACES") or DEFAULT_PATH
+    text = os.fspath(given or "").strip() or variable("BUSLENS_TRACES") or DEFAULT_PATH
     if text.lower().startswith(("http://", "https://")):
-        remote = RemoteDashboard(text, (token or "").strip() or _variable("BUSLENS_INGEST_TOKEN"))
-        folder = Path(_variable("BUSLENS_SPOOL") or ".buslens").expanduser().resolve()
+        remote = RemoteDashboard(text, (token or "").strip() or variable("BUSLENS_INGEST_TOKEN"))
+        folder = Path(variable("BUSLENS_SPOOL") or ".buslens").expanduser().resolve()
         return Place(folder / f"spool-{blake2b(remote.name.encode(), digest_size=4).hexdigest()}.db", remote)
     if "://" in text or text == ":memory:":
         raise ConfigurationError(
@@ -37,7 +38,3 @@ def read_place(given: str | os.PathLike[str] | None, token: str | None) -> Place
             f"The traces location {resolved} is a folder. Name a file, such as {resolved / 'traces.db'}."
         )
     return Place(resolved)
-
-
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip()

@@ -4,12 +4,14 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from random import SystemRandom
 from typing import NamedTuple, Protocol
 
 from ...bus.diagnostics.redaction import Redactor
 from ...bus.sqlite_file import SqliteFile
 from ..duties.lease import LEASE, Interrupted, Lease
 from ..storage import outgoing
+from ..storage.exports import Exported, store_exports
 from ..storage.outgoing import Document
 from ..trouble import Trouble, logger
 
@@ -27,6 +29,8 @@ class Reply(NamedTuple):
     suspect: bool = False
     """The documents themselves may be why it failed."""
     wait: float = 0.0
+    unsent: Sequence[Exported] = ()
+    """What to send again when the receiver already has the rest. Empty if it has none."""
 
 
 class Destination(Protocol):
@@ -105,12 +109,18 @@ class Courier:
             fate = "It is tried again" if reply.again else f"{reply.refused:,} items are lost"
             logger.warning("Sending to %s failed: %s. %s.", self._destination.name, error, fate)
         longer = min(2 * self._backoff or _LOOK_EVERY, _LONGEST_BACKOFF)
+        # Spread, so that hosts which lost a receiver together do not come back together.
+        longer *= SystemRandom().uniform(0.8, 1.0)
         self._backoff = max(longer, min(reply.wait, _LONGEST_RETRY_AFTER)) if reply.again else 0.0
         with lease.write() as connection:
             now = self._clock()
             if error:
                 outgoing.note_error(connection, error, now)
-            if reply.suspect:
+            if reply.unsent:
+                store_exports(connection, reply.unsent, now)
+                kept = sum(each.span_count for each in reply.unsent)
+                outgoing.note_delivered(connection, documents, reply.refused, now, kept)
+            elif reply.suspect:
                 outgoing.set_aside(connection, documents, now)
             if reply.again:
                 return []

@@ -3,6 +3,7 @@
 import codecs
 import re
 import ssl
+import time
 from collections.abc import Mapping
 from http.client import HTTPException
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from urllib.parse import urlsplit
 from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
 from ...bus.errors import ConfigurationError
+from ...bus.handling.retry import RetryAfter
 
 _MOST_READ = 64 * 1024
 
@@ -44,11 +46,9 @@ class Poster:
             with self._opener.open(
                 Request(self._url, body, self._headers), timeout=self._timeout
             ) as response:
-                wait = response.headers.get("Retry-After", "")
+                wait = RetryAfter(response.headers.get("Retry-After")).wait(time.time())
                 text = f"it answered with status {response.status}"
-                return Answer(
-                    response.status, text, response.read(_MOST_READ), float(wait) if wait.isdecimal() else 0
-                )
+                return Answer(response.status, text, response.read(_MOST_READ), wait or 0.0)
         except (OSError, HTTPException, ValueError) as error:
             return Answer(0, self._cause(error))
 

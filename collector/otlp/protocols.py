@@ -1,20 +1,25 @@
 """OTLP over HTTP and gRPC. The SDK's exporters do not say whether a failure is an outage or a refusal."""
 
 import gzip
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from google.protobuf.message import DecodeError
+from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.util.re import parse_env_headers
 
+from ...bus.diagnostics.redaction import Redactor
 from ..forwarding.courier import Reply
-from ..forwarding.posting import Poster
+from ..forwarding.posting import Answer, Poster
 from ..storage.exports import Exported
+from ..trouble import logger
 from .settings import Settings
 from .spans import RequestBuilder
 
@@ -36,8 +41,14 @@ class Response(NamedTuple):
     wait: float = 0.0
 
 
-_OF_STATUS = {400: Verdict.REFUSED, 413: Verdict.TOO_LARGE, 422: Verdict.REFUSED, 500: Verdict.FAULT}
-_OF_CODE = {"INVALID_ARGUMENT": Verdict.REFUSED, "INTERNAL": Verdict.FAULT, "UNKNOWN": Verdict.FAULT}
+_OF_STATUS = {400: Verdict.REFUSED, 413: Verdict.TOO_LARGE, 422: Verdict.REFUSED} | dict.fromkeys(
+    (401, 403, 404, 405, 407, 408, 415, 429, 502, 503, 504), Verdict.AWAY
+)
+_OF_CODE = {"INVALID_ARGUMENT": Verdict.REFUSED} | dict.fromkeys(
+    ("INTERNAL", "UNKNOWN", "ALREADY_EXISTS", "FAILED_PRECONDITION", "RESOURCE_EXHAUSTED"), Verdict.FAULT
+)
+# gRPC has no code for this. Go's and C's servers use the first words, and Java's the second.
+_TOO_LARGE = re.compile("larger than max|exceeds maximum size")
 
 
 class Sender:
@@ -45,6 +56,7 @@ class Sender:
         headers = dict(parse_env_headers(settings.headers, liberal=True))
         self._call = (_over_grpc if settings.grpc else _over_http)(settings, headers)
         self._builder = builder
+        self._last_warning = ""
 
     def send(self, exports: list[Exported]) -> Reply:
         try:
@@ -53,23 +65,39 @@ class Sender:
             response = Response(Verdict.TOO_LARGE, f"A span cannot be encoded: {error}")
         else:
             response = self._call(request)
+        spans = sum(each.span_count for each in exports)
         match response.verdict:
             case Verdict.TAKEN:
-                return _of_success(response.body)
+                return self._of_success(response.body, spans)
             case Verdict.TOO_LARGE if half := len(exports) // 2:
-                if (first := self.send(exports[:half])).again or (second := self.send(exports[half:])).again:
-                    return first if first.again else second
-                return Reply(first.error or second.error, first.refused + second.refused)
+                return self._send_apart(exports[:half], exports[half:])
             case Verdict.REFUSED | Verdict.TOO_LARGE:
-                return Reply(response.text, sum(each.span_count for each in exports))
+                return Reply(response.text, spans)
         return Reply(response.text, again=True, suspect=response.verdict is Verdict.FAULT, wait=response.wait)
 
+    def _send_apart(self, front: list[Exported], back: list[Exported]) -> Reply:
+        if (first := self.send(front)).again:
+            return first._replace(unsent=first.unsent and [*first.unsent, *back])
+        second = self.send(back)
+        return second._replace(
+            error=second.error or first.error,
+            refused=first.refused + second.refused,
+            unsent=(second.unsent or back) if second.again else (),
+        )
 
-def _of_success(body: bytes) -> Reply:
-    with suppress(DecodeError):
-        if (partial := ExportTraceServiceResponse.FromString(body).partial_success).rejected_spans > 0:
-            return Reply(partial.error_message or "Some spans were rejected", partial.rejected_spans)
-    return Reply()
+    def _of_success(self, body: bytes, spans: int) -> Reply:
+        try:
+            partial = ExportTraceServiceResponse.FromString(body).partial_success
+        except DecodeError:
+            return Reply()
+        if partial.rejected_spans > 0:
+            return Reply(
+                partial.error_message or "Some spans were rejected", min(partial.rejected_spans, spans)
+            )
+        if partial.error_message not in ("", self._last_warning):
+            self._last_warning = partial.error_message
+            logger.warning("The OTLP backend warns: %s", Redactor().text(partial.error_message, 300))
+        return Reply()
 
 
 def _over_http(settings: Settings, headers: dict[str, str]) -> Callable[[bytes], Response]:
@@ -79,11 +107,20 @@ def _over_http(settings: Settings, headers: dict[str, str]) -> Callable[[bytes],
     poster = Poster(settings.endpoint, headers, settings.timeout, settings.tls)
 
     def call(request: bytes) -> Response:
-        answer = poster.post(gzip.compress(request, 1) if settings.gzip else request)
-        verdict = Verdict.TAKEN if answer.ok else _OF_STATUS.get(answer.status, Verdict.AWAY)
-        return Response(verdict, answer.text, answer.body, answer.retry_after)
+        return _of_answer(poster.post(gzip.compress(request, 1) if settings.gzip else request))
 
     return call
+
+
+def _of_answer(answer: Answer) -> Response:
+    if not answer.ok:
+        otherwise = Verdict.FAULT if answer.status >= 400 else Verdict.AWAY
+        text = ": ".join(filter(None, [answer.text, _status_in(answer.body).message]))
+        return Response(_OF_STATUS.get(answer.status, otherwise), text, wait=answer.retry_after)
+    # A backend's user interface, or a sign-in page before it, answers any request with 200.
+    if answer.body.lstrip().startswith(b"<"):
+        return Response(Verdict.AWAY, "it answered with a web page, so it is no OTLP endpoint")
+    return Response(Verdict.TAKEN, body=answer.body)
 
 
 def _over_grpc(settings: Settings, headers: dict[str, str]) -> Callable[[bytes], Response]:
@@ -106,10 +143,26 @@ def _over_grpc(settings: Settings, headers: dict[str, str]) -> Callable[[bytes],
         try:
             return Response(Verdict.TAKEN, body=export(request, settings.timeout, tuple(headers.items())))
         except grpc.RpcError as error:
-            code, details = error.code().name, error.details() or ""
-            too_large = code == "RESOURCE_EXHAUSTED" and "larger than max" in details
-            return Response(
-                Verdict.TOO_LARGE if too_large else _OF_CODE.get(code, Verdict.AWAY), f"{code}: {details}"
-            )
+            trailers: Any = error.trailing_metadata() or ()
+            status = _status_in(dict(trailers).get("grpc-status-details-bin", b""))
+            return _of_failed_call(error.code().name, error.details() or "", status)
 
     return call
+
+
+def _of_failed_call(code: str, details: str, status: Status) -> Response:
+    text, retry = f"{code}: {details}", RetryInfo()
+    if code == "RESOURCE_EXHAUSTED" and _TOO_LARGE.search(details):
+        return Response(Verdict.TOO_LARGE, text)
+    with suppress(DecodeError):
+        if any(detail.Unpack(retry) for detail in status.details):
+            return Response(Verdict.AWAY, text, wait=retry.retry_delay.ToNanoseconds() / 1e9)
+    return Response(_OF_CODE.get(code, Verdict.AWAY), text)
+
+
+def _status_in(body: bytes) -> Status:
+    """A proxy's own error has none."""
+    try:
+        return Status.FromString(body)
+    except DecodeError:
+        return Status()

@@ -1,12 +1,16 @@
 """The standard `OTEL_*` variables that say where spans go."""
 
-import os
+import math
 import ssl
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
+from urllib.parse import urlsplit
 
 from ...bus.errors import ConfigurationError
+from ..environment import variable
 from ..forwarding.posting import checked_url, prepare_tls
+from ..trouble import logger
 
 # Other languages write it in milliseconds, and a killed sender's lease lasts as long.
 _LONGEST_TIMEOUT = 60.0
@@ -28,10 +32,10 @@ class Settings:
 
 def read_settings() -> Settings | None:
     """None unless spans are to be exported."""
-    exporters = (_variable("OTEL_TRACES_EXPORTER") or "otlp").lower().replace(",", " ").split()
+    exporters = (variable("OTEL_TRACES_EXPORTER") or "otlp").lower().replace(",", " ").split()
     if (
         not (endpoint := _option("ENDPOINT"))
-        or _variable("OTEL_SDK_DISABLED").lower() == "true"
+        or variable("OTEL_SDK_DISABLED").lower() == "true"
         or "otlp" not in exporters
     ):
         return None
@@ -41,8 +45,12 @@ def read_settings() -> Settings | None:
     if grpc and "://" not in endpoint:
         endpoint = f"{'http' if _option('INSECURE').lower() == 'true' else 'https'}://{endpoint}"
     endpoint = checked_url(endpoint, "The OTLP endpoint")
-    if not grpc and not _variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"):
-        endpoint = endpoint.rstrip("/") + "/v1/traces"
+    if not grpc and not variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"):
+        base = urlsplit(endpoint)
+        endpoint = base._replace(path=base.path.rstrip("/") + "/v1/traces").geturl()
+    # Zero asks for no limit.
+    timeout = _number("OTEL_EXPORTER_OTLP_TIMEOUT", _option("TIMEOUT"), 10, least=0) or math.inf
+    batch_size = "OTEL_BSP_MAX_EXPORT_BATCH_SIZE"
     certificate, client_certificate, client_key = (
         _option(name) or None for name in ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")
     )
@@ -51,8 +59,8 @@ def read_settings() -> Settings | None:
         grpc,
         _option("HEADERS"),
         _choice("COMPRESSION", "none", "gzip") == "gzip",
-        min(_number("OTEL_EXPORTER_OTLP_TIMEOUT", _option("TIMEOUT"), 10), _LONGEST_TIMEOUT),
-        int(_number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", _variable("OTEL_BSP_MAX_EXPORT_BATCH_SIZE"), 1024)),
+        min(timeout, _LONGEST_TIMEOUT),
+        int(_number(batch_size, variable(batch_size), 1024, least=1)),
         certificate,
         client_certificate,
         client_key,
@@ -72,21 +80,25 @@ def _tls(endpoint: str, authority: str | None, certificate: str | None, key: str
     return tls
 
 
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip()
-
-
 def _option(name: str) -> str:
-    return _variable(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or _variable(f"OTEL_EXPORTER_OTLP_{name}")
+    return variable(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or variable(f"OTEL_EXPORTER_OTLP_{name}")
 
 
 def _choice(name: str, *choices: str) -> str:
-    if (given := _option(name).lower() or choices[0]) not in choices:
-        raise ConfigurationError(f"OTEL_EXPORTER_OTLP_{name} must be {' or '.join(choices)}, not {given!r}.")
-    return given
+    if (given := _option(name).lower() or choices[0]) in choices:
+        return given
+    _ignore(f"OTEL_EXPORTER_OTLP_{name}", given, " or ".join(choices), choices[0])
+    return choices[0]
 
 
-def _number(name: str, text: str, default: float) -> float:
-    if text and not (text.replace(".", "", 1).isdecimal() and float(text) > 0):
-        raise ConfigurationError(f"{name} must be a number above zero, not {text!r}.")
-    return float(text or default)
+def _number(name: str, text: str, default: float, *, least: int) -> float:
+    with suppress(ValueError):
+        if least <= (number := float(text or default)) < math.inf:
+            return number
+    _ignore(name, text, f"a number from {least} up", default)
+    return default
+
+
+def _ignore(name: str, given: str, wanted: str, default: object) -> None:
+    """As the specification asks: a value meant for another language's SDK must not cost the spans."""
+    logger.warning("%s must be %s, not %r. Using %s.", name, wanted, given, default)

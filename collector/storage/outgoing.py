@@ -44,9 +44,10 @@ def next_documents(connection: sqlite3.Connection, most_items: int) -> list[Docu
 
 
 def note_delivered(
-    connection: sqlite3.Connection, documents: Sequence[Document], refused: int, now: float
+    connection: sqlite3.Connection, documents: Sequence[Document], refused: int, now: float, kept: int = 0
 ) -> None:
-    items = _delete(connection, _AMONG, as_json([each.key for each in documents]))
+    """`kept` of their items have been set down again."""
+    items = _delete(connection, _AMONG, as_json([each.key for each in documents])) - kept
     if items > refused:
         _update(connection, delivered=_saved(connection).delivered + items - refused, delivered_at=now)
     _count_lost(connection, refused, now)

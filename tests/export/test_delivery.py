@@ -3,7 +3,6 @@ import sqlite3
 import ssl
 import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -19,7 +18,7 @@ from buslens.collector import Collector
 from buslens.dashboard import Dashboard
 from support.buses import drain
 from support.depot import TOKEN, ShipOrder
-from support.otlp import spans_in
+from support.otlp import grpc_backend, settled, spans_in
 from support.serving import served
 from support.waiting import wait_until
 
@@ -41,11 +40,6 @@ SEND = "import app\napp.bus.dispatch_many(map(app.Job, range({})))"
 @dataclass(frozen=True)
 class Price:
     pass
-
-
-def settled(collector):
-    collector.flush()
-    return wait_until(lambda: (export := collector.traces.health().export) and not export.waiting and export)
 
 
 def test_fifty_thousand_messages_arrive_after_an_outage_and_a_restart(project, backend):
@@ -201,8 +195,6 @@ def test_switched_off_it_imports_and_keeps_nothing(project, backend, monkeypatch
     ("name", "value", "complaint"),
     [
         ("ENDPOINT", "localhost:4318", "whole http"),
-        ("PROTOCOL", "json", "http/protobuf or grpc"),
-        ("TIMEOUT", "soon", "a number"),
         ("CLIENT_CERTIFICATE", "missing.pem", "certificate or key file cannot be used"),
     ],
 )
@@ -224,24 +216,11 @@ def test_over_grpc(recorded, monkeypatch):
             context.abort(grpc.StatusCode.UNAVAILABLE, "starting")
         return b""
 
-    methods = {"Export": grpc.unary_unary_rpc_method_handler(export)}
-    service = grpc.method_handlers_generic_handler(
-        "opentelemetry.proto.collector.trace.v1.TraceService", methods
-    )
-    with ThreadPoolExecutor(1) as pool:
-        server = grpc.server(pool, [service])
-        monkeypatch.setenv(
-            "OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-        )
-        monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
-        monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "X-Api-Key=k")
-        server.start()
-        try:
-            bus, collector = recorded()
-            bus.dispatch(ShipOrder(1))
-            assert settled(collector).delivered == 1
-        finally:
-            server.stop(0).wait()
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "X-Api-Key=k")
+    with grpc_backend(export, monkeypatch):
+        bus, collector = recorded()
+        bus.dispatch(ShipOrder(1))
+        assert settled(collector).delivered == 1
     assert [(key, span.name) for key, [span] in arrived] == [("k", "send shipping")] * 2
 
 

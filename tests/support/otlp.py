@@ -1,12 +1,17 @@
 """An OTLP backend on loopback, which decodes with opentelemetry-proto."""
 
+import contextlib
 import gzip
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
+import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from support.waiting import wait_until
 
 
 def plain(attributes):
@@ -31,7 +36,7 @@ def spans_in(body):
 
 
 class Backend:
-    """`answer(body)` gives the status, or the status and a body."""
+    """`answer(body)` gives the status, or the status, a body and any headers as pairs."""
 
     def __init__(self):
         self.bodies, self.requests = [], []
@@ -45,10 +50,12 @@ class Backend:
                 body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
                 backend.requests.append(self)
                 answer = backend.answer(body)
-                status, reply = answer if isinstance(answer, tuple) else (answer, b"")
+                status, reply, *headers = answer if isinstance(answer, tuple) else (answer, b"")
                 if status == 200:
                     backend.bodies.append(body)
                 self.send_response(status)
+                for header in headers:
+                    self.send_header(*header)
                 self.end_headers()
                 self.wfile.write(reply)
 
@@ -78,3 +85,28 @@ def backend(monkeypatch):
     backend.server.shutdown()
     thread.join()
     backend.server.server_close()
+
+
+@contextlib.contextmanager
+def grpc_backend(export, monkeypatch):
+    """`export(body, context)` answers each call."""
+    methods = {"Export": grpc.unary_unary_rpc_method_handler(export)}
+    service = grpc.method_handlers_generic_handler(
+        "opentelemetry.proto.collector.trace.v1.TraceService", methods
+    )
+    with ThreadPoolExecutor(1) as pool:
+        server = grpc.server(pool, [service])
+        port = server.add_insecure_port("127.0.0.1:0")
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{port}")
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+        server.start()
+        try:
+            yield
+        finally:
+            server.stop(0).wait()
+
+
+def settled(collector):
+    """The export's figures, once nothing waits."""
+    collector.flush()
+    return wait_until(lambda: (export := collector.traces.health().export) and not export.waiting and export)
