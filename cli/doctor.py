@@ -11,7 +11,7 @@ from ..collector import Collector
 from ..operations import Operations
 from ..operations.attention.findings import Finding
 from ..operations.attention.rules import attention
-from ..operations.doctor import examine_code, examine_server, examine_store
+from ..operations.doctor import examine_brokers, examine_code, examine_server, examine_store
 from ..operations.documents import to_json
 from .options import absent_files
 from .output import text, write, write_json
@@ -35,6 +35,7 @@ def doctor(target: str, code_only: bool, as_json: bool) -> None:
     findings = list(examine_code(bus))
     with contextlib.closing(bus), contextlib.closing(collector):
         findings += examine_server(bus)
+        findings += examine_brokers(bus, with_backlogs=not code_only)
         if "store" in absent:
             cure = "It is made by the first dispatch or worker. If you expected one, check the bus's URL."
             findings.append(

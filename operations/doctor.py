@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 
 from ..bus import Bus
 from ..bus.chains.stored import waiting_steps
 from ..bus.diagnostics.redaction import Redactor
-from ..bus.errors import BuslensError, UnknownType
+from ..bus.errors import BrokerError, BuslensError, UnknownType
 from ..bus.messages.envelope import Envelope
 from ..bus.messages.headers import Headers, decode_headers
 from ..bus.messages.pydantic_models import explain
@@ -57,6 +58,33 @@ def examine_server(bus: Bus) -> Iterator[Finding]:
     for risk in bus.store.risks():
         severity: Severity = "fault" if risk.is_grave else "warning"
         yield Finding(id=f"server:{risk.setting}", severity=severity, text=risk.text, cure=risk.cure)
+
+
+def examine_brokers(bus: Bus, *, with_backlogs: bool) -> Iterator[Finding]:
+    """Makes nothing on a broker. An absent queue is no fault, since its first user declares it."""
+    for name, broker in bus.brokers.items():
+        queue, exchange, _ = broker.target
+        try:
+            with closing(broker.connect()) as link:
+                lacks_exchange, backlog = exchange and not link.has_exchange(), link.find_queue()
+        except BrokerError as error:
+            cure = f"Check that the broker runs, and the URL of the transport {name}."
+            yield Finding(id=f"broker:{name}", severity="fault", text=str(error).rstrip("."), cure=cure)
+            continue
+        if lacks_exchange:
+            yield Finding(
+                id=f"no-exchange:{name}",
+                severity="fault",
+                text=f"RabbitMQ has no exchange {exchange}, to which {name} publishes",
+                cure="Declare it, and bind a queue to it.",
+            )
+        if with_backlogs and backlog and backlog.messages and not backlog.consumers:
+            yield Finding(
+                id=f"no-consumer:{name}",
+                severity="warning",
+                text=f"RabbitMQ's queue {queue} has {counted(backlog.messages, 'message')} and no consumer",
+                cure="Start its consumer. Workers also stop consuming while they are behind or paused.",
+            )
 
 
 def examine_store(bus: Bus) -> Iterator[Finding]:

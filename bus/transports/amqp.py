@@ -44,7 +44,24 @@ class AmqpTransport:
 
     def publish(self, envelopes: Sequence[Envelope]) -> None:
         """Return once the broker has confirmed them all. Blocks."""
-        self._publishers.use(lambda link: link.publish(envelopes))
+
+        def publish_on(link: AmqpLink) -> BrokerError | None:
+            try:
+                link.publish(envelopes)
+            except BrokerError as error:
+                # A blocked link is kept, and refuses at once. On each new one, a copy would be left
+                # in the socket, for the broker to take when it has room again.
+                if not link.is_blocked:
+                    raise
+                return error
+            return None
+
+        if error := self._publishers.use(publish_on):
+            raise error
+
+    def connect(self) -> AmqpLink:
+        """It declares nothing."""
+        return AmqpLink(self._publishing, self.target, self.location)
 
     def connect_consumer(self) -> AmqpLink:
         link = AmqpLink(self._consuming, self.target, self.location)
@@ -54,7 +71,7 @@ class AmqpTransport:
         self._publishers.close()
 
     def _connect_publisher(self) -> AmqpLink:
-        link = AmqpLink(self._publishing, self.target, self.location)
+        link = self.connect()
         # An exchange and its bindings belong to whoever made them.
         return link if self.target.exchange else self._with_queue(link)
 

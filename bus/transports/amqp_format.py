@@ -16,18 +16,19 @@ _PERSISTENT = 2
 _ID = re.compile("[0-9a-f]{24}")
 
 
-class Delivery(Struct, frozen=True):
+class Delivery(Struct, frozen=True, gc=False):
     type: str
     body: bytes
     id: str
     """Its publisher's. Empty if it gave none."""
     headers: Headers | None
     """None unless Buslens published it."""
+    tag: int
     redelivered: bool
 
-    @property
-    def fingerprint(self) -> str:
-        digest = blake2b(f"{self.id} {self.type} ".encode() + self.body, digest_size=12).hexdigest()
+    def fingerprint(self, queue: str) -> str:
+        """An exchange may copy one message to several of a store's queues, and each copy must run."""
+        digest = blake2b(f"{queue} {self.id} {self.type} ".encode() + self.body, digest_size=12).hexdigest()
         # Our own ids are in order of time, which an index takes much faster than digests.
         return self.id + digest if self.headers else digest
 
@@ -45,14 +46,14 @@ def properties_of(envelope: Envelope) -> dict[str, Any]:
     }
 
 
-def read_delivery(properties: Any, body: bytes, redelivered: bool) -> Delivery:
+def read_delivery(properties: Any, body: bytes, tag: int, redelivered: bool) -> Delivery:
     """Never raises, whatever another program has published."""
     table = properties.headers or {}
     name, message_id = _text(properties.type or table.get("type")).strip(), _text(properties.message_id)
     own = decode_headers(_text(table[OWN_HEADER]).encode()) if OWN_HEADER in table else None
     if own and (own.type == UNREADABLE_TYPE or name not in ("", own.type) or not _ID.fullmatch(message_id)):
         own = None
-    return Delivery(own.type if own else name[:255] or NO_TYPE, body, message_id, own, redelivered)
+    return Delivery(own.type if own else name[:255] or NO_TYPE, body, message_id, own, tag, redelivered)
 
 
 def _text(value: object) -> str:

@@ -4,8 +4,10 @@ pika's blocking adapters can wait for ever on a publish, so this steps its async
 """
 
 import ssl
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -13,14 +15,18 @@ import pika
 
 from ..errors import BrokerError, ConfigurationError
 from ..messages.envelope import Envelope
+from ..quantities import format_size
 from ..servers.address import Address
 from ..servers.pool import CONNECT_TIMEOUT, REPLY_TIMEOUT, patience_for
-from .amqp_format import Delivery, properties_of, read_delivery
+from .amqp_connection import BulkConnection
+from .amqp_format import Delivery, properties_of
 
-PREFETCH = 500
+# Two batches, so that the broker sends one while the other is stored.
+PREFETCH = 1000
 _HEARTBEAT = 10
 _NOT_FOUND = 404
 _PUBLISHED_AT_ONCE = 100
+_BYTES_RECEIVED_AT_ONCE = 16 * 1024 * 1024
 _GOODBYE = 0.05
 
 
@@ -28,6 +34,11 @@ class Target(NamedTuple):
     queue: str
     exchange: str
     routing_key: str
+
+
+class Backlog(NamedTuple):
+    messages: int
+    consumers: int
 
 
 def connection_parameters(address: Address, *, heartbeats: bool) -> Any:
@@ -60,9 +71,7 @@ class AmqpLink:
         self._published = 0
         self._unconfirmed: set[int] = set()
         self._consumer: str | None = None
-        self._deliveries: list[Delivery] = []
-        self._last_tag = 0
-        self._connection = pika.SelectConnection(
+        self._connection = BulkConnection(
             parameters, on_open_error_callback=self._note_trouble, on_close_callback=self._note_trouble
         )
         self._connection.add_on_connection_blocked_callback(self._note_block)
@@ -76,40 +85,50 @@ class AmqpLink:
             self.close()
             raise
 
+    @property
+    def is_blocked(self) -> bool:
+        """The broker is short of memory or disk, and reads nothing more from this connection."""
+        return bool(self._blocked_because) and self._connection.is_open
+
     def declare_queue(self) -> None:
         """One that exists is used as it is, since declaring it with other arguments would be refused."""
-        try:
-            self.count_waiting()
-        except BrokerError:
-            if getattr(self._trouble, "reply_code", None) != _NOT_FOUND:
-                raise
-            self._trouble = None
-            self._open_channel()
+        if self.find_queue() is None:
             self._ask(self._channel.queue_declare, self._target.queue, durable=True)
+
+    def find_queue(self) -> Backlog | None:
+        found = self._find(self._channel.queue_declare, self._target.queue)
+        return Backlog(found.message_count, found.consumer_count) if found else None
+
+    def has_exchange(self) -> bool:
+        return self._find(self._channel.exchange_declare, self._target.exchange) is not None
 
     def count_waiting(self) -> int:
         return int(self._ask(self._channel.queue_declare, self._target.queue, passive=True).message_count)
 
     def publish(self, envelopes: Sequence[Envelope]) -> None:
+        if self.is_blocked:
+            self._catch_up()
+            self._trouble = self._trouble or self._blocked_because or None
+        self._raise_trouble()
         if not self._published:
             self._ask(self._channel.confirm_delivery, self._note_confirmation)
         _, exchange, routing_key = self._target
-        for envelope in envelopes:
-            self._published += 1
-            self._unconfirmed.add(self._published)
-            properties = pika.BasicProperties(**properties_of(envelope))
-            self._channel.basic_publish(
-                exchange, routing_key, envelope.body or b"", properties, mandatory=True
-            )
-            if self._published % _PUBLISHED_AT_ONCE == 0:
-                self._run_until(lambda: False, 0)
+        method = pika.spec.Basic.Publish(exchange=exchange, routing_key=routing_key, mandatory=True)
+        for start in range(0, len(envelopes), _PUBLISHED_AT_ONCE):
+            # The broker works on these while the next are encoded.
+            if start:
+                self.attend(0)
+            messages = [self._encoded(each) for each in envelopes[start : start + _PUBLISHED_AT_ONCE]]
+            self._unconfirmed.update(range(self._published + 1, self._published + len(messages) + 1))
+            self._published += len(messages)
+            self._connection.send_messages(self._channel.channel_number, method, messages)
         size = sum(len(envelope.body or b"") for envelope in envelopes)
         self._wait_for(lambda: not self._unconfirmed, patience_for(size))
 
     def start_consuming(self) -> None:
         if self._consumer is None:
             self._ask(self._channel.basic_qos, prefetch_count=PREFETCH)
-            started = self._ask(self._channel.basic_consume, self._target.queue, self._note_delivery)
+            started = self._ask(self._channel.basic_consume, self._target.queue, lambda *_: None)
             self._consumer = started.consumer_tag
 
     def stop_consuming(self) -> None:
@@ -117,24 +136,27 @@ class AmqpLink:
             self._ask(self._channel.basic_cancel, self._consumer)
             self._consumer = None
 
-    def receive(self, timeout: float) -> tuple[list[Delivery], int]:
-        """What has been delivered since the last call, and the tag that acknowledges all of it."""
-        if self._run_until(lambda: bool(self._deliveries), timeout):
-            self._run_until(lambda: False, 0)
-        deliveries, self._deliveries = self._deliveries, []
-        return deliveries, self._last_tag
+    def receive(self, timeout: float) -> list[Delivery]:
+        """The first of those that have yet to be acknowledged, as many as a store can take at once."""
+        deliveries = self._connection.deliveries
+        if self._run_until(lambda: bool(deliveries), timeout):
+            self.attend(0)
+        sizes = accumulate(len(each.body) for each in deliveries)
+        return deliveries[: bisect(list(sizes), _BYTES_RECEIVED_AT_ONCE) or 1]
 
-    def acknowledge(self, tag: int) -> None:
-        self._run_until(lambda: False, 0)
-        self._channel.basic_ack(tag, multiple=True)
-        self._run_until(lambda: False, 0)
+    def acknowledge(self, received: list[Delivery]) -> None:
+        del self._connection.deliveries[: len(received)]
+        self._raise_trouble()
+        self._channel.basic_ack(received[-1].tag, multiple=True)
+        self.attend(0)
+
+    def attend(self, seconds: float) -> None:
+        """Read, write and keep the heartbeats going."""
+        self._run_until(lambda: False, seconds)
 
     def is_usable(self) -> bool:
-        with suppress(BrokerError):
-            # Twice, since a broker's last words and the end of its socket come apart.
-            self._run_until(lambda: False, 0)
-            self._run_until(lambda: False, 0)
-        return self._trouble is None
+        self._catch_up()
+        return self._trouble is None or self.is_blocked
 
     def close(self) -> None:
         connection = self._connection
@@ -142,11 +164,15 @@ class AmqpLink:
         with suppress(BrokerError, pika.exceptions.AMQPError):
             connection.close()
             self._run_until(lambda: connection.is_closed, _GOODBYE, despite_trouble=True)
-        # pika has no public way to leave a broker that does not answer.
-        if not connection.is_closed and connection._transport:
-            connection._transport.abort()
+        if not connection.is_closed:
+            connection.abort()
             self._run_until(lambda: connection.is_closed, _GOODBYE, despite_trouble=True)
         self._loop.close()
+
+    def _catch_up(self) -> None:
+        # Twice, since a broker's last words and the end of its socket come apart.
+        for _ in range(2):
+            self._run_until(lambda: False, 0, despite_trouble=True)
 
     def _open_channel(self) -> None:
         self._channel = channel = self._connection.channel()
@@ -154,6 +180,28 @@ class AmqpLink:
         channel.add_on_return_callback(lambda *_: self._note_trouble(None, self._unroutable()))
         channel.add_on_cancel_callback(lambda _: self._note_trouble(None, "its queue was deleted"))
         self._wait_for(lambda: channel.is_open)
+
+    def _encoded(self, envelope: Envelope) -> tuple[bytes, bytes]:
+        """The broker would answer properties that do not fit by dropping the connection, as in an outage."""
+        try:
+            properties = b"".join(pika.BasicProperties(**properties_of(envelope)).encode())
+        except pika.exceptions.ShortStringTooLong:
+            raise self._error(f"the type's name {envelope.type} is over 255 bytes", is_refusal=True) from None
+        if len(properties) > (most := self._connection.largest_properties):
+            cause = f"a message's stamps and headers are over its frame_max of {format_size(most)}"
+            raise self._error(cause, is_refusal=True)
+        return properties, envelope.body or b""
+
+    def _find(self, declare: Callable[..., object], name: str) -> Any:
+        """A broker says that it has no such thing by closing the channel."""
+        try:
+            return self._ask(declare, name, passive=True)
+        except BrokerError:
+            if getattr(self._trouble, "reply_code", None) != _NOT_FOUND:
+                raise
+        self._trouble = None
+        self._open_channel()
+        return None
 
     def _ask(self, request: Callable[..., object], *arguments: Any, **options: Any) -> Any:
         answers: list[Any] = []
@@ -184,13 +232,17 @@ class AmqpLink:
         return True
 
     def _raise_trouble(self) -> None:
-        if self._trouble is not None:
-            error = BrokerError(f"Cannot use RabbitMQ at {self._location}: {_explained(self._trouble)}.")
+        if (trouble := self._trouble) is not None:
             # A full queue or a lost connection passes by itself.
-            error.is_refusal = self._trouble == self._unroutable() or isinstance(
-                self._trouble, pika.exceptions.ChannelClosedByBroker
+            refused = trouble == self._unroutable() or isinstance(
+                trouble, pika.exceptions.ChannelClosedByBroker
             )
-            raise error
+            raise self._error(_explained(trouble), is_refusal=refused)
+
+    def _error(self, cause: str, *, is_refusal: bool) -> BrokerError:
+        error = BrokerError(f"Cannot use RabbitMQ at {self._location}: {cause}.")
+        error.is_refusal = is_refusal
+        return error
 
     def _note_trouble(self, source: object, trouble: BaseException | str) -> None:
         self._trouble = self._trouble or trouble
@@ -207,10 +259,6 @@ class AmqpLink:
             {each for each in self._unconfirmed if each <= tag} if frame.method.multiple else {tag}
         )
 
-    def _note_delivery(self, channel: object, method: Any, properties: Any, body: bytes) -> None:
-        self._deliveries.append(read_delivery(properties, body, method.redelivered))
-        self._last_tag = method.delivery_tag
-
     def _unroutable(self) -> str:
         _, exchange, key = self._target
         cause = (
@@ -226,6 +274,12 @@ def _explained(trouble: BaseException | str) -> str:
     while isinstance(trouble, BaseException):
         if isinstance(trouble, pika.exceptions.ProbableAuthenticationError):
             return "it refused the user name or password"
+        if isinstance(
+            trouble, pika.exceptions.IncompatibleProtocolError | pika.exceptions.FrameTooLargeError
+        ):
+            return (
+                "what answers there does not speak AMQP 0-9-1. Check the port, and amqp:// against amqps://"
+            )
         wrapped = [*getattr(trouble, "exceptions", ()), getattr(trouble, "exception", None), *trouble.args]
         inner = next((each for each in wrapped if isinstance(each, BaseException)), None)
         trouble = inner or getattr(trouble, "reply_text", None) or str(trouble) or type(trouble).__name__

@@ -23,7 +23,7 @@ RECEIPTS_SPACE = "arrivals"
 RECEIPTS_KEPT_FOR = 3600.0
 
 
-class _Arrival(Struct):
+class _Arrival(Struct, gc=False):
     row: Row
     headers: Headers
     receipt: Put | None
@@ -54,7 +54,9 @@ def _read(bus: "Bus", queue: str, delivery: Delivery, now: float) -> _Arrival:
     if delivery.id:
         # Another program may use an id twice on purpose, so its repeat counts only if the broker made it.
         guard = 0 if own or delivery.redelivered else None
-        receipt = Put(Record(RECEIPTS_SPACE, delivery.fingerprint, b"", 0, now + RECEIPTS_KEPT_FOR), guard)
+        receipt = Put(
+            Record(RECEIPTS_SPACE, delivery.fingerprint(queue), b"", 0, now + RECEIPTS_KEPT_FOR), guard
+        )
     return _Arrival(row, headers, receipt, own is None)
 
 

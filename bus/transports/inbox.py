@@ -11,11 +11,11 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from ..controls.pauses import Pauses
-from ..errors import StoreError
+from ..errors import BrokerError, StoreError
 from ..quantities import format_duration
 from ..stores.contract import MAIN_LANE
 from .arrivals import store_deliveries
-from .publishing import note_queue
+from .publishing import consumed_queues, note_queue
 
 if TYPE_CHECKING:
     from ..bus import Bus
@@ -43,6 +43,7 @@ class Inbox:
         self._answered = threading.Event()
         self._is_drained = False
         self._pause = 0.0
+        self._had_room_at = 0.0
 
     def start(self) -> None:
         """Raises if the broker cannot be used, so that a wrong URL ends the worker at once."""
@@ -72,49 +73,60 @@ class Inbox:
                 # Closing gives back to the broker whatever has not been acknowledged.
                 with closing(link or self._transport.connect_consumer()) as connected:
                     link = None
-                    note_queue(self._bus.store, self._transport.name)
+                    note_queue(self._bus, self._transport.name)
                     self._move(connected)
             except Exception as error:
-                self._pause = min(max(2 * self._pause, 0.05), LONGEST_PAUSE)
-                unforeseen = not isinstance(error, StoreError)
-                logger.error(
-                    "%s Trying again in %s.", error, format_duration(self._pause), exc_info=unforeseen
-                )
-                self._stopped.wait(self._pause)
+                self._stopped.wait(self._pause_after(error))
 
     def _move(self, link: "AmqpLink") -> None:
-        had_room_at = 0.0
         while not self._stopped.is_set():
-            is_paused = self._transport.name in Pauses.read(self._bus.store).queues
-            if not is_paused and self._has_room():
-                had_room_at = monotonic()
-                link.start_consuming()
-                asked = self._asked.is_set()
-                self._asked.clear()
-                waiting = link.count_waiting() if asked else 0
-                moved = self._store_received(link, 0 if asked else _TICK)
-                self._answer(asked, not waiting and not moved)
-            elif monotonic() - had_room_at < _FULL_BEFORE_CANCEL and not is_paused:
-                self._stopped.wait(_TICK_WHILE_FULL)
-            else:
-                # What it has been sent is stored: a queue may count each return towards a delivery limit.
-                link.stop_consuming()
-                self._store_received(link, _TICK)
-                self._answer(self._asked.is_set(), is_paused)
-            self._pause = 0.0
+            try:
+                self._turn(link)
+                self._pause = 0.0
+            except BrokerError:
+                raise
+            except StoreError as error:
+                # Deliveries are kept meanwhile: a quorum queue drops one that has come back too often.
+                resume_at = monotonic() + self._pause_after(error)
+                while monotonic() < resume_at and not self._stopped.is_set():
+                    link.attend(_TICK)
         link.stop_consuming()
-        self._store_received(link, 0)
+        while self._store_received(link, 0):
+            pass
+
+    def _turn(self, link: "AmqpLink") -> None:
+        is_paused = self._transport.name in Pauses.read(self._bus.store).queues
+        if not is_paused and self._has_room():
+            self._had_room_at = monotonic()
+            link.start_consuming()
+            asked = self._asked.is_set()
+            self._asked.clear()
+            waiting = link.count_waiting() if asked else 0
+            moved = self._store_received(link, 0 if asked else _TICK)
+            self._answer(asked, not waiting and not moved)
+        elif monotonic() - self._had_room_at < _FULL_BEFORE_CANCEL and not is_paused:
+            self._stopped.wait(_TICK_WHILE_FULL)
+        else:
+            # What it has been sent is stored, and not given back, for the same reason.
+            link.stop_consuming()
+            self._store_received(link, _TICK)
+            self._answer(self._asked.is_set(), is_paused)
+
+    def _pause_after(self, error: Exception) -> float:
+        self._pause = min(max(2 * self._pause, 0.05), LONGEST_PAUSE)
+        unforeseen = not isinstance(error, StoreError)
+        logger.error("%s Trying again in %s.", error, format_duration(self._pause), exc_info=unforeseen)
+        return self._pause
 
     def _has_room(self) -> bool:
         counts = self._bus.store.counts(state="ready", lane=MAIN_LANE)
         return sum(count.due for count in counts if count.queue == self._transport.name) < AHEAD
 
     def _store_received(self, link: "AmqpLink", timeout: float) -> bool:
-        deliveries, tag = link.receive(timeout)
-        if deliveries:
+        if deliveries := link.receive(timeout):
             store_deliveries(self._bus, self._transport.name, deliveries)
             self._wake.set()
-            link.acknowledge(tag)
+            link.acknowledge(deliveries)
         return bool(deliveries)
 
     def _answer(self, was_asked: bool, is_drained: bool) -> None:
@@ -127,8 +139,7 @@ class Inboxes:
     """One for each of a worker's queues that is a broker's, unless this bus only publishes there."""
 
     def __init__(self, bus: "Bus", queues: tuple[str, ...], wake: threading.Event) -> None:
-        plans = bus.catalog.plans() if bus.brokers else []
-        names = {plan.transport for plan in plans if plan.queue in queues and not plan.only_publishes}
+        names = consumed_queues(bus).intersection(queues)
         self._all = [Inbox(bus, transport, wake) for name, transport in bus.brokers.items() if name in names]
 
     def start(self) -> None:

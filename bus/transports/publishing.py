@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("buslens.messages")
 
 QUEUES_SPACE = "broker-queues"
+_CONSUMED = b"consumed"
 SPARE_TOKEN = "spare"
 """Marks a row that only stands by while its sender publishes the message."""
 SPARE_DUE_AFTER = 60.0
@@ -46,7 +47,7 @@ def publish(bus: "Bus", parcels: Sequence["Outgoing"]) -> None:
         if not broker.is_noted:
             broker.is_noted = True
             with suppress(StoreError):
-                note_queue(bus.store, queue)
+                note_queue(bus, queue)
 
 
 def as_spare(insert: Insert) -> Insert:
@@ -68,10 +69,24 @@ def publish_with_spares(bus: "Bus", spared: Sequence[tuple["Outgoing", Row]]) ->
         bus.store.commit([[change] for change in changes], durable=False)
 
 
-def note_queue(store: Store, queue: str) -> None:
+def consumed_queues(bus: "Bus") -> set[str]:
+    """The brokers' queues for which this bus has a handler."""
+    plans = bus.catalog.plans() if bus.brokers else []
+    return {
+        str(plan.transport) for plan in plans if plan.transport in bus.brokers and not plan.only_publishes
+    }
+
+
+def note_queue(bus: "Bus", queue: str) -> None:
     """Tells the dashboard that this queue's messages can be on their way without being in the store."""
-    store.commit([[Put(Record(QUEUES_SPACE, queue, b""))]], durable=False)
+    if queue in consumed_queues(bus):
+        note = Put(Record(QUEUES_SPACE, queue, _CONSUMED))
+    else:
+        # Another application on this store may have the handlers, and then its word stands.
+        note = Put(Record(QUEUES_SPACE, queue, b""), 0)
+    bus.store.commit([[note]], durable=False)
 
 
-def broker_queues(store: Store) -> set[str]:
-    return {record.key for record in store.records(QUEUES_SPACE, limit=1000)}
+def broker_queues(store: Store) -> dict[str, bool]:
+    """Each with whether its messages come back to this store."""
+    return {record.key: record.value == _CONSUMED for record in store.records(QUEUES_SPACE, limit=1000)}

@@ -12,8 +12,10 @@ from buslens.bus import BrokerError, Bus, Chain, ConfigurationError, Deduplicate
 from buslens.bus.controls import dead_letters, pauses
 from buslens.bus.testing import Harness
 from buslens.bus.transports import inbox, publishing
+from buslens.bus.transports.amqp_link import PREFETCH
 from buslens.collector import Collector
-from buslens.operations import Operations
+from buslens.operations import Operations, reconcile
+from buslens.operations.doctor import examine_brokers
 from support.buses import dead_headers, drain, listening, stored, working
 from support.held import Undo
 from support.orders import Order, broker_bus
@@ -24,12 +26,6 @@ from support.waiting import wait_until
 @pytest.fixture
 def bus(partner):
     with broker_bus(partner.url) as bus:
-        yield bus
-
-
-@pytest.fixture
-def publisher(partner):
-    with broker_bus(partner.url, handles=False) as bus:
         yield bus
 
 
@@ -192,15 +188,15 @@ def test_a_second_copy_of_a_message_that_has_run_changes_nothing(bus, partner):
 
 
 def test_a_backlog_stays_with_the_broker_while_workers_are_behind_or_paused(bus, partner, monkeypatch):
-    bus.dispatch_many(map(Order, range(3000)))
+    bus.dispatch_many(map(Order, range(4000)))
     pauses.pause(bus.store, "queue", "partner", actor="test")
     drain(bus)
-    assert partner.declare().message_count == 3000
+    assert partner.declare().message_count == 4000
     pauses.resume(bus.store, "queue", "partner")
     drain(bus, max_messages=5)
-    assert partner.declare().message_count >= 3000 - 2 * inbox.AHEAD
+    assert len(stored(bus)) < inbox.AHEAD + 2 * PREFETCH
     drain(bus)
-    assert bus.ran == list(range(3000))
+    assert bus.ran == list(range(4000))
 
 
 def test_an_unroutable_message_is_an_error(bus, partner, rabbitmq_server):
@@ -255,6 +251,65 @@ def test_the_dashboard_knows_that_a_message_is_with_the_broker(bus):
         collector.flush()
         summary = Operations(bus, collector).message(envelope.id).summary
     assert (summary.state, summary.reason) == ("queued", "it was handed to RabbitMQ")
+
+
+def test_what_another_program_consumes_is_not_shown_as_queued_for_ever(publisher, partner):
+    with contextlib.closing(Collector()) as collector:
+        collector.attach(publisher)
+        envelope = publisher.dispatch(Order(1))
+        collector.flush()
+        operations = Operations(publisher, collector)
+        summary = operations.message(envelope.id).summary
+        assert (summary.state, summary.reason) == ("unknown", reconcile.WITH_ANOTHER_PROGRAM)
+        # Once a bus with a handler has used this store, the queue's messages are expected back.
+        with broker_bus(partner.url) as consumer, broker_bus(partner.url, handles=False) as later:
+            consumer.dispatch(Order(2))
+            later.dispatch(Order(3))
+        assert operations.message(envelope.id).summary.state == "queued"
+
+
+def test_each_queue_runs_its_copy_of_a_message_though_they_share_a_store(bus, partner, rabbitmq_server):
+    other = f"{partner.queue}_other"
+    with contextlib.closing(Bus(transports={"other": f"{rabbitmq_server.url}?queue={other}"})) as second:
+        second.message(Order, name="shop.Order")
+        second.route(Order, transport="other")
+
+        @second.handler
+        def handle(order: Order):
+            bus.ran.append(-order.n)
+
+        for queue in (partner.queue, other):
+            partner.channel.queue_declare(queue, durable=True)
+            partner.channel.queue_bind(queue, "amq.direct", partner.queue)
+        with broker_bus(f"{partner.url}&exchange=amq.direct") as sender:
+            sender.dispatch(Order(1))
+        drain(bus)
+        drain(second)
+    assert bus.ran == [1, -1]
+
+
+def test_the_doctor_examines_each_broker_and_declares_nothing(publisher, partner):
+    def found(url, with_backlogs=True):
+        with broker_bus(url) as bus:
+            return [(each.id, each.severity) for each in examine_brokers(bus, with_backlogs=with_backlogs)]
+
+    assert found(partner.url) == []
+    with contextlib.closing(publisher.brokers["partner"].connect()) as link:
+        assert link.find_queue() is None
+    publisher.dispatch(Order(1))
+    assert (found(partner.url), found(partner.url, False)) == ([("no-consumer:partner", "warning")], [])
+    assert found(f"{partner.url}&exchange=absent", False) == [("no-exchange:partner", "fault")]
+
+
+def test_the_doctor_fails_for_a_broker_that_is_away(project):
+    transports = {"partner": f"amqp://test:hunter2@127.0.0.1:{free_port()}"}
+    project.write(f"from buslens.bus import Bus; bus = Bus(transports={transports})")
+    done = project.buslens("doctor", "app:bus", "--code-only")
+    assert (done.returncode, "Cannot use RabbitMQ" in done.stdout, "hunter2" in done.stdout) == (
+        1,
+        True,
+        False,
+    )
 
 
 @pytest.mark.parametrize("handles", [True, False])

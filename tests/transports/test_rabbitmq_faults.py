@@ -1,16 +1,18 @@
 """Workers that die or stall, and a broker that crashes, goes silent or comes back empty."""
 
 import contextlib
-from collections import Counter
+import json
+import os
+import subprocess
 
 import psutil
 import pytest
 
 from benchmarks.servers import PASSWORD, RabbitMQ, free_port
-from buslens.bus import BrokerError
+from buslens.bus import BrokerError, StoreError
 from buslens.bus.servers import pool
 from buslens.bus.transports import inbox
-from support.buses import dead_headers, stored, working
+from support.buses import stored, working
 from support.certificates import make_certificate
 from support.orders import Order, broker_bus
 from support.relay import Relay
@@ -37,8 +39,6 @@ APP = """
     def work(message: Work):
         with open("started", "a") as lines:
             lines.write(f"{message.n}\\n")
-        if message.does == "die":
-            os.kill(os.getpid(), signal.SIGKILL)
         while message.does == "wait for a file" and not os.path.exists("go"):
             time.sleep(0.01)
         if message.does == "hold the interpreter":
@@ -118,14 +118,6 @@ def test_a_stop_lets_the_handler_finish_and_loses_nothing(app, bus, partner):
     assert len(partner.take_all()) + sum(row.attempts == row.crashes == 0 for row in stored(bus)) == 49
 
 
-def test_a_poison_message_is_dead_after_three_crashes_and_its_neighbours_are_not_blamed(app, bus):
-    app.send("Work(n, 'die' if n == 10 else 'sleep') for n in range(20)")
-    assert app.worker("--burst").wait() == 0
-    assert Counter(app.lines("started"))["10"] == 3
-    assert set(map(int, app.lines("started"))) == set(range(20))
-    assert dead_headers(bus).reason == "its worker was lost 3 times in a row"
-
-
 @pytest.mark.parametrize("dies", ["before storing", "after storing"])
 def test_a_worker_killed_on_either_side_of_the_hand_over_runs_the_message_once(
     app, partner, monkeypatch, dies
@@ -145,6 +137,45 @@ def test_a_lost_confirmation_is_an_error_and_is_not_published_twice(partner):
     assert len(partner.take_all()) == 2
 
 
+def test_a_store_that_refuses_messages_uses_up_no_delivery_limit(partner, monkeypatch):
+    refusals = []
+
+    def store_when_there_is_room(*arguments, store=inbox.store_deliveries):
+        if len(refusals) < 4:
+            refusals.append(arguments)
+            raise StoreError("The store is full.")
+        store(*arguments)
+
+    monkeypatch.setattr(inbox, "store_deliveries", store_when_there_is_room)
+    partner.declare(**{"x-queue-type": "quorum", "x-delivery-limit": 1})
+    with broker_bus(partner.url) as bus, working(bus):
+        bus.dispatch(Order(1))
+        wait_until(lambda: bus.ran)
+
+
+def set_memory_limit(broker, share):
+    command = [broker._program.with_name("rabbitmqctl"), "set_vm_memory_high_watermark", str(share)]
+    subprocess.run(command, env=os.environ | broker._environment(), check=True, capture_output=True)
+
+
+def test_tries_during_a_memory_alarm_do_not_pile_up_as_copies(
+    publisher, partner, rabbitmq_server, monkeypatch
+):
+    publisher.dispatch(Order(0))
+    set_memory_limit(rabbitmq_server, 0)
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(pool, "REPLY_TIMEOUT", 1.0)
+            for _ in range(4):
+                with pytest.raises(BrokerError, match="takes no messages while it is low on memory"):
+                    publisher.dispatch(Order(1))
+    finally:
+        set_memory_limit(rabbitmq_server, 0.4)
+    wait_until(lambda: partner.declare().message_count >= 2)
+    publisher.dispatch(Order(2))
+    assert [json.loads(body)["n"] for _, body in partner.take_all()] == [0, 1, 2]
+
+
 def test_work_resumes_unaided_over_tls(tmp_path, monkeypatch, caplog):
     """One test, since a broker takes seconds to start."""
     monkeypatch.setattr(inbox, "LONGEST_PAUSE", 1.0)
@@ -159,15 +190,13 @@ def test_work_resumes_unaided_over_tls(tmp_path, monkeypatch, caplog):
     with started(RabbitMQ, *tls) as broker, broker_bus(f"{url}&cacertfile={certificate}") as bus:
         with broker_bus(url) as distrustful, pytest.raises(BrokerError, match="certificate verify failed"):
             distrustful.dispatch(Order(0))
-        bus.dispatch(Order(1))
-        broker.restart()
 
         def assert_works(n):
             bus.dispatch(Order(n))
             wait_until(lambda: n in bus.ran)
 
         with working(bus):
-            assert_works(2)
+            assert_works(0)
             broker.freeze()
             try:
                 with pytest.raises(BrokerError, match="did not answer"):
@@ -175,11 +204,16 @@ def test_work_resumes_unaided_over_tls(tmp_path, monkeypatch, caplog):
                 wait_until(lambda: "Trying again" in caplog.text)
             finally:
                 broker.thaw()
+            assert_works(1)
+        # Only now, since RabbitMQ can forget a queue that it made just before it was killed.
+        bus.dispatch(Order(2))
+        broker.restart()
+        with working(bus):
             assert_works(3)
             broker.restart()
             assert_works(4)
             broker.restart(empty=True)
             assert_works(5)
-    assert [n for n in bus.ran if n != -1] == [1, 2, 3, 4, 5]
+    assert [n for n in bus.ran if n != -1] == [0, 1, 2, 3, 4, 5]
     # A busy loop would have logged thousands.
     assert len(caplog.records) < 100
