@@ -19,7 +19,7 @@ from .fleet import TOKEN, Fleet
 SERVERS: dict[str, Callable[[], Server] | None] = {
     "sqlite": None,
     "postgres": Postgres,
-    "redis": lambda: Redis("--appendfsync", "always"),
+    "redis": Redis,
 }
 _BETWEEN_HARMS = 1.5
 _PATIENCE = 120.0

@@ -14,7 +14,7 @@ from ..messages.ids import new_id
 from ..servers.address import Address
 from ..servers.pool import Pool
 from .contract import CLAIM_BYTES, MAIN_LANE, Count, Group, Record, Risk, Row, RowState
-from .redis_link import RedisLink, RedisListener, Script
+from .redis_link import RedisLink, RedisListener, Script, info_fields
 from .server import Page, ServerStore, across_lanes
 from .server_changes import PackedChanges
 
@@ -74,9 +74,9 @@ class RedisStore(ServerStore):
         # INFO, since hosted servers often refuse CONFIG.
         text = self._ask_if_allowed("INFO")
         if text is None:
-            cure = "Allow this user the INFO command, or check maxmemory-policy and appendonly yourself."
+            cure = "Allow this user INFO, or set appendonly yes, appendfsync always and noeviction."
             return [Risk("info", False, "Redis does not let this user see its settings", cure)]
-        info = dict(re.findall(r"(\w+):(\S*)", text.decode(errors="replace")))
+        info = info_fields(text)
         risks = []
         if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
             said = f"Redis has maxmemory-policy {policy}, so it deletes messages when its memory is full"
@@ -91,9 +91,9 @@ class RedisStore(ServerStore):
             risks.append(
                 Risk("appendonly", True, f"Redis has appendonly off, so {loss}", "Set appendonly yes.")
             )
-        elif self._ask_if_allowed("CONFIG", "GET", "appendfsync") == [b"appendfsync", b"no"]:
-            said = "Redis has appendfsync no, so a power cut can lose half a minute of messages"
-            risks.append(Risk("appendfsync", False, said, "Set appendfsync everysec, or always."))
+        elif (setting := self._ask_if_allowed("CONFIG", "GET", "appendfsync")) and setting[1] != b"always":
+            said = f"Redis has appendfsync {setting[1].decode()}, so a power cut loses the latest messages"
+            risks.append(Risk("appendfsync", False, said, "Set appendfsync always."))
         return risks
 
     def claim(self, queue: str, limit: int, owner: str, lease: float, lane: str = MAIN_LANE) -> list[Row]:
@@ -103,17 +103,25 @@ class RedisStore(ServerStore):
         return _rows_in(self._run(_CLAIM, asked))
 
     def commit(self, groups: Sequence[Group], *, durable: bool = True) -> set[int]:
-        """As durable as the server's own settings make it."""
+        """A durable commit outlives a killed server. A power cut is up to the server's `appendfsync`."""
         if not any(groups):
             return set()
         packed = PackedChanges(groups)
         asked = {
             "now": self.now(),
+            "durable": durable,
             "brings_messages": durable and packed.inserts,
             "channel": self._channel,
             "queues": packed.queues,
         }
-        return set(self._run(_COMMIT, asked, packed.json, packed.blob))
+
+        def apply(link: RedisLink) -> set[int]:
+            conflicts, size = link.run(_COMMIT, self._key_start, _encode(asked), packed.json, packed.blob)
+            if size is not None:
+                link.await_append(size)
+            return set(conflicts)
+
+        return self._using(self._links, apply)
 
     def counts(
         self,
@@ -140,8 +148,8 @@ class RedisStore(ServerStore):
 
         return self._using(self._links, ask)
 
-    def _run(self, script: Script, asked: dict[str, Any], *more: bytes) -> Any:
-        return self._using(self._links, lambda link: link.run(script, self._key_start, _encode(asked), *more))
+    def _run(self, script: Script, asked: dict[str, Any]) -> Any:
+        return self._using(self._links, lambda link: link.run(script, self._key_start, _encode(asked)))
 
     def _read(self, read: str, **asked: Any) -> Any:
         return self._run(

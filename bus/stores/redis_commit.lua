@@ -1,4 +1,5 @@
 -- Applies groups of changes, in the form that server_changes.py describes, and gives those that conflicted.
+-- With them comes the size of the append-only file, if Redis will answer before it has written to that.
 -- Redis undoes nothing when a script fails, so every change is first made in memory and written at the end.
 
 local groups, blob = cjson.decode(ARGV[3]), ARGV[4]
@@ -233,4 +234,7 @@ for _, queue in ipairs(asked.queues) do
   -- A user with no right to channels still has workers that poll.
   redis.pcall('PUBLISH', asked.channel, queue)
 end
-return conflicts
+-- On appendfsync everysec, Redis puts off its writes for as long as an fsync runs.
+local persistence = asked.durable and redis.pcall('INFO', 'persistence')
+local is_put_off = type(persistence) == 'string' and persistence:find('aof_pending_bio_fsync:[1-9]')
+return { conflicts, is_put_off and tonumber(persistence:match('aof_current_size:(%d+)')) or false }

@@ -1,5 +1,6 @@
 """One connection to Redis or Valkey, and the scripts that it runs."""
 
+import re
 import time
 from hashlib import sha1
 from pathlib import Path
@@ -10,6 +11,8 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from ..servers.pool import CONNECT_TIMEOUT, REPLY_TIMEOUT
+
+_LOOK_AT_FILE_EVERY = 0.0005
 
 
 class Script:
@@ -42,6 +45,16 @@ class RedisLink:
             return self.ask(b"EVALSHA", script.digest, b"0", *arguments)
         except redis.exceptions.NoScriptError:
             return self.ask(b"EVAL", script.source, b"0", *arguments)
+
+    def await_append(self, size: int) -> None:
+        """Until the append-only file, last seen at `size`, has all that Redis was holding back then."""
+        deadline = time.monotonic() + REPLY_TIMEOUT
+        while time.monotonic() < deadline:
+            info = info_fields(self.ask("INFO", "persistence"))
+            if info.get("aof_current_size") != str(size) or info["aof_buffer_length"] == "0":
+                return
+            time.sleep(_LOOK_AT_FILE_EVERY)
+        raise redis.TimeoutError("the server has not written to its append-only file")
 
     def is_usable(self) -> bool:
         try:
@@ -77,3 +90,7 @@ class RedisListener(RedisLink):
         except redis.RedisError:
             return False
         return True
+
+
+def info_fields(reply: bytes) -> dict[str, str]:
+    return dict(re.findall(r"(\w+):(\S*)", reply.decode(errors="replace")))

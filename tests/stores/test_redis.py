@@ -1,5 +1,6 @@
 import contextlib
 import json
+import subprocess
 import time
 from dataclasses import dataclass
 from threading import Event, Timer
@@ -14,6 +15,7 @@ from support.buses import Clock, drain, stored
 from support.certificates import make_certificate
 from support.rows import ids, insert, row
 from support.servers import started
+from support.waiting import wait_until
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,25 @@ def test_a_full_server_refuses_a_dispatch_and_can_still_be_emptied(bus, own):
     assert (bus.ran, stored(bus)) == (list(range(1, 101)), [])
 
 
+def test_what_is_accepted_during_a_slow_fsync_outlives_a_killed_server(tmp_path, monkeypatch):
+    slow_disk = tmp_path / "slow_disk.so"
+    source = "#include <unistd.h>\nint fdatasync(int file) { return usleep(400000); }"
+    subprocess.run(["gcc", "-shared", "-o", slow_disk, "-xc", "-"], input=source, text=True, check=True)
+    monkeypatch.setenv("LD_PRELOAD", str(slow_disk))
+    with started(Redis) as server, contextlib.closing(store_at(server.url, time.time)) as store:
+        insert(store, row("first"))
+        with redis.Redis.from_url(server.url) as client:
+            wait_until(lambda: client.info("persistence")["aof_pending_bio_fsync"])
+        insert(store, row("second"))
+        server.restart()
+        assert ids(store.rows()) == ["first", "second"]
+
+
 @pytest.mark.parametrize(
     ("settings", "found"),
     [
         ({}, {}),
+        ({"appendfsync": "everysec"}, {"server:appendfsync": "warning"}),
         ({"maxmemory-policy": "volatile-lru"}, {}),
         ({"maxmemory-policy": "allkeys-lru"}, {"server:maxmemory-policy": "fault"}),
         ({"appendonly": "no"}, {"server:appendonly": "fault"}),
@@ -73,7 +90,7 @@ def test_a_full_server_refuses_a_dispatch_and_can_still_be_emptied(bus, own):
     ],
 )
 def test_the_doctor_reports_settings_that_could_lose_messages(own, project, settings, found):
-    for name, value in settings.items():
+    for name, value in ({"appendfsync": "always"} | settings).items():
         own.client.config_set(name, value)
     project.write(f"from buslens.bus import Bus\nbus = Bus({own.url!r})")
     done = project.buslens("doctor", "app:bus", "--json")
