@@ -1,6 +1,8 @@
 """Events as they are stored: each stands alone, and knows its place in its message's story."""
 
-from typing import ClassVar, Literal
+from collections.abc import Callable
+from operator import attrgetter, lt
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
@@ -21,16 +23,14 @@ HandlerTiming = tuple[str, float, float, bool]
 class _Event(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     step: ClassVar[int]
     """Orders the events of one attempt."""
+    turn: ClassVar[Any] = 0
+    """Orders those of one step that can come again."""
 
     at: float
     attempt: int
     """0 before the first attempt."""
     producer: str
     sequence: int
-
-    def place(self) -> Place:
-        """Orders events without comparing clocks. Events with the same place are the same event."""
-        return self.attempt, self.step, 0
 
 
 class Dispatched(_Event, frozen=True, tag="dispatched"):
@@ -101,8 +101,9 @@ class Throttled(_Event, frozen=True, tag="throttled"):
     label: str
     revision: int
 
-    def place(self) -> Place:
-        return self.attempt, self.step, 2 * self.revision + 1
+    @property
+    def turn(self) -> int:
+        return 2 * self.revision + 1
 
 
 class _OperatorEvent(_Event, frozen=True):
@@ -113,8 +114,9 @@ class _OperatorEvent(_Event, frozen=True):
     reason: str | None = None
     edited: bool = False
 
-    def place(self) -> Place:
-        return self.attempt, self.step, 2 * self.revision
+    @property
+    def turn(self) -> int:
+        return 2 * self.revision
 
 
 class OperatorRetried(_OperatorEvent, frozen=True, tag="operator_retried"):
@@ -162,14 +164,17 @@ Event = (
     | Discarded
     | OperatorEvent
 )
+place_of: Callable[[Event], Place] = attrgetter("attempt", "step", "turn")
+"""Orders events without comparing clocks. Events with the same place are the same event."""
 
 
 def merged(events: list[Event]) -> list[Event]:
     """One event for each place, in order. The same events give the same list, however often each comes."""
-    by_place = {event.place(): event for event in events}
-    if len(by_place) < len(events):
-        by_place = {event.place(): event for event in sorted(events, key=_precedence)}
-    return list(map(by_place.__getitem__, sorted(by_place)))
+    places = list(map(place_of, events))
+    if all(map(lt, places, places[1:])):
+        return events
+    by_place = {place_of(event): event for event in sorted(events, key=_precedence)}
+    return [by_place[place] for place in sorted(by_place)]
 
 
 def ending_of(failures: tuple[Failure, ...]) -> Ending:

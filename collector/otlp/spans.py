@@ -98,7 +98,7 @@ class RequestBuilder:
     def _mark(self, scope: ScopeSpans, message: Exported, event: DeadLettered | OperatorRetried) -> None:
         operation = "dead_letter" if isinstance(event, DeadLettered) else "retry"
         # No handler's name has a space.
-        own = span_id(message.id, event.attempt, f"{operation} {event.place()[2]}")
+        own = span_id(message.id, event.attempt, f"{operation} {event.turn}")
         span = self._span(scope, message, operation, own, span_id(message.id), event.at, event.at)
         if event.reason:
             self._set(span, "buslens.reason", event.reason)

@@ -19,7 +19,7 @@ from ..story import Facts, Logged, Story
 
 _LONGEST_REASON = 500
 _LONGEST_LOG = 2000
-_HAS_REASON = (DeadLettered, Discarded, *get_args(OperatorEvent))
+_HAS_REASON = {DeadLettered, Discarded, *get_args(OperatorEvent)}
 
 
 class Note(Struct, frozen=True, gc=False):
@@ -38,37 +38,50 @@ class Note(Struct, frozen=True, gc=False):
 def stories_of(notes: Iterable[Note]) -> list[Story]:
     """One story for each message."""
     stories: dict[str, Story] = {}
+    heard: dict[str, Headers] = {}
     log_redactors: dict[str, Redactor] = {}
     for note in notes:
-        headers = note.headers
-        # Damaged headers have no time of their own.
-        dispatched_at = headers.dispatched_at or note.events[0].at
-        facts = Facts(headers.type, note.queue, dispatched_at, headers.parent_id, headers.flow_id)
-        if headers.chain or headers.keys or headers.request or headers.trace:
-            facts = _with_rarer_facts(facts, headers)
-        if (story := stories.get(note.id)) is None:
-            story = stories[note.id] = Story(note.id, facts, [], None, headers.origin)
-        elif facts != story.facts:
-            story.facts = story.facts.joined(facts)
+        headers, story = note.headers, stories.get(note.id)
+        # The notes of one message mostly bring the same headers.
+        if (
+            story is None
+            or headers != heard[note.id]
+            or note.queue != story.facts.queue
+            or not headers.dispatched_at
+        ):
+            story, heard[note.id] = _with_headers_of(note, story), headers
+            stories[note.id] = story
         if story.payload is None and note.body is not None:
             story.payload = kept_payload(note.body, headers.secrets)
             story.origin = headers.origin
-        if len(headers.stamps) > len(story.stamps):
-            story.stamps = redact_stamps(headers.stamps, _redactor(note))
-        if headers.trace and headers.trace.sampled:
-            story.trace = replace(headers.trace, baggage="")
-        if told := headers.failure:
-            story.told = replace(told, errors=tuple(Failure(each.type, each.message) for each in told.errors))
         if note.failures:
             story.failures += note.failures
         if note.logs:
             redactor = log_redactors.setdefault(note.id, _redactor(note))
             story.logs += tuple(replace(log, text=redactor.text(log.text, _LONGEST_LOG)) for log in note.logs)
         for event in note.events:
-            story.events.append(
-                _finished_off(event, note, story) if isinstance(event, _HAS_REASON) else event
-            )
+            story.events.append(_finished_off(event, note, story) if type(event) in _HAS_REASON else event)
     return list(stories.values())
+
+
+def _with_headers_of(note: Note, story: Story | None) -> Story:
+    headers = note.headers
+    # Damaged headers have no time of their own.
+    dispatched_at = headers.dispatched_at or note.events[0].at
+    facts = Facts(headers.type, note.queue, dispatched_at, headers.parent_id, headers.flow_id)
+    if headers.chain or headers.keys or headers.request or headers.trace:
+        facts = _with_rarer_facts(facts, headers)
+    if story is None:
+        story = Story(note.id, facts, [], None, headers.origin)
+    else:
+        story.facts = story.facts.joined(facts)
+    if len(headers.stamps) > len(story.stamps):
+        story.stamps = redact_stamps(headers.stamps, _redactor(note))
+    if headers.trace and headers.trace.sampled:
+        story.trace = replace(headers.trace, baggage="")
+    if told := headers.failure:
+        story.told = replace(told, errors=tuple(Failure(each.type, each.message) for each in told.errors))
+    return story
 
 
 def _with_rarer_facts(facts: Facts, headers: Headers) -> Facts:

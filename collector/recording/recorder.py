@@ -1,6 +1,7 @@
 """The receivers. They run on the caller's thread, so they only snapshot and append."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ...bus import signals
@@ -24,7 +25,7 @@ class Recorder:
         self._writer = writer
         self.logs = LogCapture(lambda note: writer().add(note))
         self._profiler = HandlerProfiler(lambda errand: writer().errands.append(errand))
-        self._receivers: dict[signals.EventSignal[Any], Callable[..., None]] = {
+        receivers: dict[signals.EventSignal[Any], Callable[..., None]] = {
             signals.dispatched: self._dispatched,
             signals.inline_finished: self._inline_finished,
             signals.held: self._held,
@@ -47,6 +48,8 @@ class Recorder:
             signals.operator_uncancelled: self._operator(events.OperatorUncancelled),
             signals.operator_hastened: self._operator(events.OperatorHastened),
         }
+        # blinker would rebuild a bound method for every event.
+        self._receivers = {signal: partial(receiver) for signal, receiver in receivers.items()}
 
     def connect(self, bus: "Bus") -> None:
         self.logs.follow(bus)

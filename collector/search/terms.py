@@ -28,6 +28,7 @@ HAS_ERROR = " error"
 # The pairs of words in prose are nearly all distinct, so a long text gets this mark in their place.
 UNPAIRED = " unpaired"
 _MOST_PAIRED_WORDS = {"": 32, ERROR_FIELD: 200}
+_UUID_LENGTH = 36
 _PLACES = (1000, 100, 10, 1)
 
 
@@ -112,7 +113,10 @@ def of_value(path: str, text: str) -> list[str]:
     folded = fold(text)
     whole = f"{whole_value(folded)}\t{payload_field(path)}"
     # A UUID is one word, and people also know it by its first group.
-    return [whole, f"{folded[:8]}\t"] if UUID.fullmatch(folded) else [whole, *_of_text(folded, "")]
+    if len(folded) == _UUID_LENGTH and UUID.fullmatch(folded):
+        return [whole, f"{folded[:8]}\t"]
+    # A search for words looks in every field, so it finds a value of one or two words as it is.
+    return [whole, *_of_text(folded, "", leaving=folded if len(folded) <= LONGEST_WHOLE_VALUE else "")]
 
 
 def of_error(type: str, message: str) -> list[str]:
@@ -135,8 +139,8 @@ def _of_name(field: str, dotted: str) -> list[str]:
     return [facet(field, ".".join(steps[start:])) for start in range(len(steps))]
 
 
-def _of_text(folded: str, field: str) -> list[str]:
+def _of_text(folded: str, field: str, leaving: str = "") -> list[str]:
     found = words(folded)
     if len(found) > _MOST_PAIRED_WORDS[field]:
         return [UNPAIRED, *[f"{word}\t{field}" for word in set(found)]]
-    return [f"{word}\t{field}" for word in {*found, *pairs(found)}]
+    return [f"{word}\t{field}" for word in {*found, *pairs(found)} if word != leaving]

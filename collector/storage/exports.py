@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from ...bus.messages.tracing import TraceLink
-from ..events import DeadLettered, Dispatched, Event, Finished, OperatorRetried, Sent, merged
+from ..events import DeadLettered, Dispatched, Event, Finished, OperatorRetried, Sent, merged, place_of
 from ..story import Facts, Story
 from .outgoing import add_document
 
@@ -57,12 +57,12 @@ def store_exports(connection: sqlite3.Connection, exports: Sequence[Exported], n
 def _new(
     events: list[Event], known: Sequence[Event]
 ) -> Iterator[Dispatched | Sent | Finished | DeadLettered | OperatorRetried]:
-    places = {event.place() for event in known}
+    places = set(map(place_of, known))
     created = any(isinstance(event, Dispatched | Sent) for event in known)
     for event in merged(events):
         if isinstance(event, Dispatched | Sent):
             if not created:
                 yield event
             created = True
-        elif isinstance(event, Finished | DeadLettered | OperatorRetried) and event.place() not in places:
+        elif isinstance(event, Finished | DeadLettered | OperatorRetried) and place_of(event) not in places:
             yield event
