@@ -20,7 +20,7 @@ class Comparison:
     count: int
     """Messages in a full run; for idle load, seconds."""
     unit: str
-    target: float
+    target: float | None = None
     """A ratio to the peer, or without a peer a figure in `unit`."""
     peer: Peer | None = None
     rounds: int = 3
@@ -32,7 +32,9 @@ class Comparison:
         return self.unit in ("/s", "% of the limit")
 
     def is_met_by(self, outcome: float) -> bool:
-        return outcome >= self.target if self.more_is_better else outcome <= self.target
+        return self.target is None or (
+            outcome >= self.target if self.more_is_better else outcome <= self.target
+        )
 
 
 def huey(trial: str, name: str = "Huey") -> Peer:
@@ -168,5 +170,35 @@ COMPARISONS = {
         Comparison(
             "flow-growth", "growth:flow", 10_000, "µs", 1.25, smaller("1,000 children", "growth:small_flows")
         ),
+    )
+}
+
+
+def _varied(trial: str, count: int, unit: str = "/s", rounds: int = 3) -> Comparison:
+    return Comparison(f"wide-{trial.replace('_', '-')}", f"varied:{trial}", count, unit, rounds=rounds)
+
+
+WIDE = {
+    comparison.name: comparison
+    for comparison in (
+        *(
+            _varied(f"dispatch{how}", 4000)
+            for how in ("", "_async", "_from_tasks", "_from_processes", "_in_transaction")
+        ),
+        _varied("dispatch_large", 500),
+        *(
+            _varied(f"drain{what}", 20_000)
+            for what in ("", "_async", "_pydantic", "_three_handlers", "_two_workers")
+        ),
+        _varied("drain_behind_delayed", 20_000, rounds=1),
+        _varied("drain_large", 500),
+        *(
+            _varied(f"drain_{what}", 3000)
+            for what in ("failing", "chains", "limited", "limited_keys", "limited_keys_at_once", "exclusive")
+        ),
+        _varied("retry_all", 5000),
+        Comparison("wide-pages", "dashboard:slowest_page_in_a_crowd", 100_000, "ms", rounds=1),
+        _varied("import_time", 3, "ms"),
+        _varied("command_time", 3, "ms"),
     )
 }

@@ -3,10 +3,12 @@
 import os
 import platform
 import sqlite3
+from collections.abc import Sequence
+from statistics import median
 
 from .comparisons import Comparison
 
-_WIDTHS = (22, 16, 30, 7, 16, 6)
+_WIDTHS = (22, 16, 30, 7, 13, 16, 6)
 
 
 def heading(quick: bool) -> str:
@@ -15,23 +17,29 @@ def heading(quick: bool) -> str:
     return "\n".join(
         (
             f"{machine}, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}; {runs}.\n",
-            _line("Row", "Buslens", "Peer", "Ratio", "Target", "Result"),
+            _line("Row", "Buslens", "Peer", "Ratio", "Spread", "Target", "Result"),
             _line(*("-" * width for width in _WIDTHS)),
         )
     )
 
 
-def result(comparison: Comparison, ours: float, theirs: float | None = None) -> str:
-    unit = comparison.unit
-    bound = f"{'≥' if comparison.more_is_better else '≤'} {comparison.target:,g}"
-    if comparison.peer and theirs is not None:
-        outcome = ours / theirs
-        cells = (f"{comparison.peer.name}: {_figure(theirs, unit)}", f"{outcome:.3g}×", f"{bound}×")
-    else:
-        outcome = ours
-        cells = ("", "", f"{bound} {unit}")
-    verdict = "met" if comparison.is_met_by(outcome) else "missed"
-    return _line(comparison.name, _figure(ours, unit), *cells, verdict)
+def result(comparison: Comparison, rounds: Sequence[Sequence[float]]) -> str:
+    """A ratio is taken within each round, where both sides met the same machine."""
+    unit, peer = comparison.unit, comparison.peer
+    medians = [_figure(median(side), unit) for side in zip(*rounds, strict=True)]
+    outcomes = [figures[0] / figures[1] if peer else figures[0] for figures in rounds]
+    spread = "–".join(_rounded(end(outcomes)) for end in (min, max)) if len(rounds) > 1 else ""
+    beside = (f"{peer.name}: {medians[1]}", f"{median(outcomes):.3g}×") if peer else ("", "")
+    target = verdict = ""
+    if comparison.target is not None:
+        bound = f"{'≥' if comparison.more_is_better else '≤'} {comparison.target:,g}"
+        target = f"{bound}×" if peer else f"{bound} {unit}"
+        verdict = "met" if comparison.is_met_by(median(outcomes)) else "missed"
+    return _line(comparison.name, medians[0], *beside, spread, target, verdict)
+
+
+def _rounded(amount: float) -> str:
+    return f"{amount:,.0f}" if amount >= 100 else f"{amount:.3g}"
 
 
 def _figure(amount: float, unit: str) -> str:

@@ -1,7 +1,6 @@
 """Runs each trial in a new process and an empty folder."""
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -40,14 +39,13 @@ def run_trial(python: str, trial: str, count: int, folder: Path, server: type[Se
     return float(figure)
 
 
-def measure(comparison: Comparison, peers: str, folder: Path, quick: bool) -> list[float]:
-    """The median for Buslens, and then for the peer if there is one. They take turns, to share any noise."""
+def measure(comparison: Comparison, peers: str, folder: Path, quick: bool) -> list[list[float]]:
+    """For each round, Buslens's figure and then the peer's. They take turns, to share any noise."""
     sides = [(sys.executable, comparison.trial)]
     if comparison.peer:
         sides.append((sys.executable if comparison.peer.is_buslens else peers, comparison.peer.trial))
     count, rounds = (max(comparison.count // 5, 1), 1) if quick else (comparison.count, comparison.rounds)
-    figures = [
+    return [
         [run_trial(python, trial, count, folder, comparison.server) for python, trial in sides]
         for _ in range(rounds)
     ]
-    return [statistics.median(side) for side in zip(*figures, strict=True)]

@@ -1,7 +1,9 @@
 """Buslens: `buslens dashboard` over a long history, while more arrives."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 from urllib.parse import quote
 
 from buslens.operations import Operations
@@ -10,6 +12,7 @@ from buslens.operations.bulk.choosing import Scope, choose
 
 from .measuring import printed, resident_size, response_time, running, seconds_for, verify
 
+VIEWERS = 20
 _QUERIES = (
     "state:dead",
     "-state:succeeded",
@@ -40,6 +43,10 @@ def slowest_page(count: int) -> float:
     return _visit(count)[0]
 
 
+def slowest_page_in_a_crowd(count: int) -> float:
+    return _visit(count, VIEWERS)[0]
+
+
 def memory(count: int) -> float:
     return _visit(count)[1]
 
@@ -52,30 +59,34 @@ def cancel(count: int) -> float:
         bus.dispatch_many(map(order, range(start, min(start + 1000, count))))
     collector.flush()
     operations = Operations(bus, collector)
-
-    def cancel_all() -> None:
-        operation = control.start(
-            operations, "cancel", choose(operations, "cancel", Scope(query="example.com")), actor="benchmark"
-        )
-        while stepping.step(operations, operation.id):
-            pass
-        verify("Cancelled", records.read(bus.store, operation.id).operation.moved, count)
-
-    return seconds_for(cancel_all)
+    return seconds_for(lambda: carry_out(operations, "cancel", Scope(query="example.com"), count))
 
 
-def _visit(count: int) -> tuple[float, float]:
+def carry_out(operations: Operations, action: Any, scope: Scope, count: int) -> None:
+    operation = control.start(operations, action, choose(operations, action, scope), actor="benchmark")
+    while stepping.step(operations, operation.id):
+        pass
+    verify("Moved", records.read(operations.bus.store, operation.id).operation.moved, count)
+
+
+def _visit(count: int, viewers: int = 1) -> tuple[float, float]:
     from . import history
 
     history.write(count)
     paths = _paths(Operations(history.bus, history.collector), count)
     history.collector.close()
     with running(("python", "-m", history.__name__)) as traffic, served() as (url, token, pid):
-        times = {path: response_time(url + path, token) for path in paths}
+        times = {path: _time_for(viewers, url + path, token) for path in paths}
         verify("The traffic's exit status", traffic.poll(), None)
         for path, time in sorted(times.items(), key=lambda each: -each[1]):
             print(f"{time:6.1f} ms  {path}")
         return max(times.values()), resident_size(pid)
+
+
+def _time_for(viewers: int, url: str, token: str) -> float:
+    """The slowest viewer's, when all ask for the same page without a pause."""
+    with ThreadPoolExecutor(viewers) as threads:
+        return max(threads.map(lambda _: response_time(url, token), range(viewers)))
 
 
 def _paths(operations: Operations, count: int) -> list[str]:

@@ -37,15 +37,16 @@ def importable_benchmarks(monkeypatch):
         ("postgres-churn", 20),
         ("redis-drain-recorded", 200),
         ("rabbitmq-drain", 200),
+        ("wide-dispatch-from-tasks", 100),
+        ("wide-retry-all", 100),
     ],
 )
 def test_a_trial_passes_its_own_checks(name, count, tmp_path):
-    from benchmarks.comparisons import COMPARISONS
+    from benchmarks.comparisons import COMPARISONS, WIDE
     from benchmarks.running import run_trial
 
-    assert math.isfinite(
-        run_trial(sys.executable, COMPARISONS[name].trial, count, tmp_path, COMPARISONS[name].server)
-    )
+    row = (COMPARISONS | WIDE)[name]
+    assert math.isfinite(run_trial(sys.executable, row.trial, count, tmp_path, row.server))
 
 
 def test_a_drain_that_skips_a_message_gives_no_figure(project, monkeypatch):
@@ -66,15 +67,23 @@ def test_a_drain_that_skips_a_message_gives_no_figure(project, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "figures", "verdict"),
     [
-        ("drain", (200, 100), "met"),
-        ("drain", (199, 100), "missed"),
-        ("pickup", (4, 50), "met"),
-        ("pickup", (6, 50), "missed"),
-        ("trace-size", (1001,), "missed"),
+        ("drain", [(200, 100)], "met"),
+        ("drain", [(199, 100)], "missed"),
+        ("pickup", [(4, 50)], "met"),
+        ("pickup", [(6, 50)], "missed"),
+        ("trace-size", [(1001,)], "missed"),
     ],
 )
 def test_a_result_is_held_against_its_target(name, figures, verdict):
     from benchmarks import report
     from benchmarks.comparisons import COMPARISONS
 
-    assert report.result(COMPARISONS[name], *figures).split()[-2] == verdict
+    assert report.result(COMPARISONS[name], figures).split()[-2] == verdict
+
+
+def test_a_ratio_is_the_median_of_its_rounds_and_comes_with_their_spread():
+    from benchmarks import report
+    from benchmarks.comparisons import COMPARISONS
+
+    line = report.result(COMPARISONS["drain"], [(300, 100), (100, 100), (500, 200)])
+    assert [cell.strip() for cell in line.split("|")[4:6]] == ["2.5×", "1–3"]
