@@ -206,6 +206,11 @@ class Store(Protocol):
         """Block until a main-lane row of `queues` may be claimable (True), or `timeout` or `interrupt`."""
 
 
+def pause_within(timeout: float) -> float:
+    """How long a `wait` may sleep before it looks up. A long one is an idle worker's, and looks up less."""
+    return min(max(timeout / 20, 0.005), 0.025)
+
+
 def moved(row: Row, **changes: Any) -> Update:
     """The guarded update that changes these fields of a row as it was read, and leaves its body alone."""
     return Update(replace(row, **{"body": None, "token": new_id(), "owner": "", **changes}), row.token)

@@ -12,13 +12,12 @@ from msgspec import Struct
 
 from ..errors import StoreError
 from ..servers.pool import Link, LinkT, Pool
-from .contract import Count, Record, Row, RowState
+from .contract import Count, Record, Row, RowState, pause_within
 from .server_clock import ServerClock
 
 # How often an idle worker looks for itself, behind the server's wake-ups or without them.
 LOOK_EVERY = 1.0
 POLL_EVERY = 0.05
-_INTERRUPT_NOTICED_WITHIN = 0.005
 # A server keeps wake-ups for a listener that is too busy to read them.
 _LISTENER_KEPT = 5.0
 
@@ -133,7 +132,7 @@ class ServerStore(ABC):
                 until_due, remaining = due - self._now(), deadline - monotonic()
                 if until_due <= 0 or remaining <= 0:
                     return until_due <= 0
-                pause = min(until_due, remaining, _INTERRUPT_NOTICED_WITHIN)
+                pause = min(until_due, remaining, pause_within(timeout))
                 if any(queue in queues for queue in listener.hear(pause)):
                     return True
             return False

@@ -8,17 +8,13 @@ from sqlite3 import Connection
 from threading import Event
 
 from ..sqlite_file import SqliteFile
-from .contract import MAIN_LANE, Count, Group, Record, Risk, Row, RowState
+from .contract import MAIN_LANE, Count, Group, Record, Risk, Row, RowState, pause_within
 from .sqlite_bells import Bells
 from .sqlite_changes import LIVE, apply, json_list
 from .sqlite_claims import claim_rows
 from .sqlite_counts import count_rows, count_rows_before
 from .sqlite_parts import parts
 from .sqlite_schema import prepare
-
-# Behind the bells, a waiter looks for what has come due, or rang for another. A long wait looks less often.
-_LOOKS_IN_A_WAIT = 20
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.025
 
 _ANY_DUE = """
     SELECT EXISTS (
@@ -170,7 +166,8 @@ class SqliteStore:
     def wait(self, queues: Sequence[str], timeout: float, interrupt: Event) -> bool:
         deadline = time.monotonic() + timeout
         names = json_list(queues)
-        pause = min(max(timeout / _LOOKS_IN_A_WAIT, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        # Behind the bells, a waiter looks for what has come due, or rang for another.
+        pause = pause_within(timeout)
         with self._bells.listening(queues) as sleep:
             while not interrupt.is_set():
                 with self._file.read(snapshot=False) as connection:
