@@ -6,6 +6,7 @@ holds nothing, and one that only reads lets its messages go when it is closed.
 """
 
 import asyncio
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
@@ -55,7 +56,7 @@ class SessionState(Transaction):
         self._on_drop.detach()
         if self.outcome is False or (self.outcome is None and self.has_stake):
             self.roll_back()
-        elif self.held and in_greenlet():
+        elif self.held and _in_async_session():
             await_only(self.commit(ASYNC, in_outbox=self.in_outbox)).log_late_errors()
         else:
             # Logged, since an exception from `commit()` would say that the commit had failed.
@@ -195,8 +196,13 @@ def follow_sessions(bus: "Bus", factory: Any) -> None:
     bus.transactions.sources.append(followed)
 
 
+def _in_async_session() -> bool:
+    # SQLAlchemy installs greenlet only with its asyncio extra, and `in_greenlet` raises without it.
+    return bool(sys.modules.get("greenlet")) and in_greenlet()
+
+
 async def _call_blocking(function: Callable[..., Any], *arguments: Any) -> Any:
-    return await_only(ASYNC.call(function, *arguments)) if in_greenlet() else function(*arguments)
+    return await_only(ASYNC.call(function, *arguments)) if _in_async_session() else function(*arguments)
 
 
 def _outbox_of(connection: Connection) -> Outbox:

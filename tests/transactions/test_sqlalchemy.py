@@ -186,3 +186,26 @@ def test_async_sessions_in_concurrent_tasks(bus, engine):
 def test_an_engine_is_refused(bus, engine):
     with pytest.raises(ConfigurationError, match="takes a sessionmaker"):
         bus.follow(engine)
+
+
+def test_sync_sessions_need_no_greenlet(project):
+    printed = project.python("""
+        import sys
+        from dataclasses import dataclass
+
+        sys.modules["greenlet"] = None
+        from sqlalchemy import create_engine
+        from sqlalchemy.orm import sessionmaker
+        from buslens.bus import Bus
+
+        @dataclass
+        class Mail: ...
+
+        bus, sessions = Bus(), sessionmaker(create_engine("sqlite:///shop.db"))
+        bus.route(Mail)
+        bus.follow(sessions)
+        with sessions.begin():
+            bus.dispatch(Mail())
+        print(len(bus.store.rows()))
+    """)
+    assert printed == "1"
