@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol, Unpack
 
+from .errors import refuse_unknown_options
 from .handling.context import Context
 from .handling.drivers import ASYNC, SYNC, Driver, run_sync
 from .handling.instruments import Instrument
@@ -66,23 +67,23 @@ class Bus(Registry):
 
         For a chain, the envelope is that of its first step.
         """
-        return run_sync(Dispatch(self, SYNC, calling_line(), **options).one(message))
+        return run_sync(self._dispatch(SYNC, calling_line(), options).one(message))
 
     @on_behalf_of_creator
     async def dispatch_async(self, message: Any, **options: Unpack[DispatchOptions]) -> Envelope:
         """`dispatch`, without blocking the event loop."""
-        return await Dispatch(self, ASYNC, calling_line(), **options).one(message)
+        return await self._dispatch(ASYNC, calling_line(), options).one(message)
 
     def dispatch_many(self, messages: Iterable[Any], **options: Unpack[DispatchOptions]) -> list[Envelope]:
         """Store the routed messages in one commit, all or none; then run the inline ones in order."""
-        return run_sync(Dispatch(self, SYNC, calling_line(), **options).many(messages))
+        return run_sync(self._dispatch(SYNC, calling_line(), options).many(messages))
 
     @on_behalf_of_creator
     async def dispatch_many_async(
         self, messages: Iterable[Any], **options: Unpack[DispatchOptions]
     ) -> list[Envelope]:
         """`dispatch_many`, without blocking the event loop."""
-        return await Dispatch(self, ASYNC, calling_line(), **options).many(messages)
+        return await self._dispatch(ASYNC, calling_line(), options).many(messages)
 
     def transaction(self, connection: Any) -> TransactionBlock:
         """Hold messages until a sqlite3 or psycopg connection commits. Nested, it is a savepoint."""
@@ -121,6 +122,11 @@ class Bus(Registry):
         self.store.close()
         for broker in self.brokers.values():
             broker.close()
+
+    def _dispatch(self, driver: Driver, origin: str, options: DispatchOptions) -> Dispatch:
+        if options:
+            refuse_unknown_options(options, DispatchOptions, " Queues and retries are set by bus.route.")
+        return Dispatch(self, driver, origin, **options)
 
     def _accept(self, declaration: Declaration) -> None:
         self.catalog.add(declaration)

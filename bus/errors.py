@@ -1,5 +1,7 @@
 """The errors that Buslens raises. Each message names the cause and, where there is one, the cure."""
 
+from collections.abc import Mapping
+
 
 class BuslensError(Exception):
     """Base of every error that Buslens raises on purpose."""
@@ -58,3 +60,11 @@ class WorkerStopped(BuslensError):
 
 class LimitError(BuslensError):
     """A limit's key, allowance or cost could not be worked out for a message."""
+
+
+def refuse_unknown_options(given: Mapping[str, object], known: type, advice: str = "") -> None:
+    """`known` is the TypedDict of a call's options."""
+    for option in given.keys() - known.__annotations__.keys():
+        raise ConfigurationError(
+            f"There is no option {option}=. Use {', '.join(known.__annotations__)}.{advice}"
+        )

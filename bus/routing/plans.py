@@ -79,6 +79,11 @@ class Plan:
 
     @property
     def no_handler_advice(self) -> str:
+        if (kind := self.declared.kind).__module__ in ("builtins", "types"):
+            return (
+                f"A message is an instance of a class of your own, such as a dataclass; this {kind.__name__} "
+                "is not one. For several messages, use bus.dispatch_many."
+            )
         return (
             f"No handler takes {self.name}. Add one with @bus.handler and import its module, "
             "or declare the class with @bus.message(allow_no_handler=True)."

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 from zoneinfo import ZoneInfo
 
-from ..errors import ConfigurationError
+from ..errors import ConfigurationError, refuse_unknown_options
 from ..handling.retry import Retry
 from ..limits.definitions import Limit, checked_limits
 from ..messages.codec import Codec, Upgrade
@@ -109,8 +109,7 @@ class Registry:
     def _decorate(
         self, target: Any, read: Callable[..., Declaration], options: Mapping[str, Any], known: type
     ) -> Any:
-        for option in options.keys() - known.__annotations__.keys():
-            raise ConfigurationError(f"There is no option {option}=. Use {', '.join(known.__annotations__)}.")
+        refuse_unknown_options(options, known)
 
         def declare(target: Any) -> Any:
             self._declare(read(target, **options))

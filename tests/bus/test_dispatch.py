@@ -337,3 +337,14 @@ def test_instruments_wrap_steps_and_can_change_no_outcome(caplog):
         bus.dispatch(Ping())
     assert seen == [("handler", "traced"), ("attempt", "traced")]
     assert caplog.text.count("The instrument Broken failed") == 3
+
+
+def test_an_option_that_belongs_to_a_route_is_refused_by_name(bus, dispatch):
+    with pytest.raises(ConfigurationError, match=r"no option queue=\. Use delay, .* bus\.route"):
+        dispatch(bus, object(), queue="mail")
+
+
+@pytest.mark.parametrize("mistake", [lambda: None, {"order": 1}, [], "send_mail"])
+def test_what_is_no_message_is_not_answered_with_advice_to_handle_it(bus, mistake):
+    with pytest.raises(NoHandler, match=f"class of your own.* this {type(mistake).__name__} is not"):
+        bus.dispatch(mistake)
