@@ -46,8 +46,11 @@ def _summary(error: Exception) -> str:
 
 
 def _place_of(error: Exception) -> str:
-    ours = (str(Path(__file__).parent), str(Path(importlib.__file__).parent), "<")
-    frames = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)
+    """The innermost line that is neither Python's own nor Buslens's."""
+    not_theirs = {*sys.stdlib_module_names, "buslens"}
+    places = [
+        f" at {os.path.relpath(frame.f_code.co_filename)}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in not_theirs
     ]
-    return f" at {os.path.relpath(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
+    return places[-1] if places else ""

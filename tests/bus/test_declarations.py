@@ -149,6 +149,7 @@ def loading(project, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     project.write(APP, "loaded.py")
     project.write("import os\nimport not_installed\n", "broken.py")
+    project.write("import json\njson.loads('')\n", "misread.py")
     yield
     sys.modules.pop("loaded", None)
 
@@ -165,6 +166,7 @@ def test_a_bus_is_found_however_it_is_spelt(loading, target):
         ("loaded:buss", "does not exist. Did you mean loaded:bus"),
         ("loaded:Ping", "not a Bus"),
         ("broken:bus", "failed at broken.py:2: ModuleNotFoundError: No module named 'not_installed'"),
+        ("misread:bus", "failed at misread.py:2: JSONDecodeError"),
         (":bus", "does not name a module"),
     ],
 )
