@@ -5,17 +5,19 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol, Unpack
 
 from .errors import refuse_unknown_options
-from .handling.context import Context
+from .handling.context import Context, chain_failure
 from .handling.drivers import ASYNC, SYNC, Driver, run_sync
 from .handling.instruments import Instrument
 from .handling.middleware import Middleware, checked_middleware
 from .handling.strands import on_behalf_of_creator
 from .integrations import follow
 from .messages.envelope import Envelope
+from .messages.headers import ChainFailure
 from .routing.catalog import Catalog
 from .routing.handlers import Handler
 from .routing.names import checked_name
 from .routing.plans import Plan, RouteSummary
+from .routing.providers import read_provider
 from .routing.registry import Declaration, Registry
 from .routing.transports import SyncTransport, read_transports
 from .sending.dispatcher import Dispatch, DispatchOptions
@@ -57,6 +59,7 @@ class Bus(Registry):
         self.observers: list[Observer] = []
         named = read_transports(transports or {})
         self.catalog = Catalog(default_queue, named)
+        self.catalog.add(read_provider(ChainFailure, chain_failure, "message"))
         self.brokers = {name: each for name, each in named.items() if not isinstance(each, SyncTransport)}
         self.permits_lapse = True
         """False under the test harness, where nothing comes between a message's admission and its start."""

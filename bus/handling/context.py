@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ..chains.chain import ChainEdits
 from ..messages.envelope import Envelope
 from ..messages.headers import ChainFailure
+from .retry import Unrecoverable
 
 if TYPE_CHECKING:
     from ..bus import Bus
@@ -47,6 +48,17 @@ class Context:
 
 
 current_context: ContextVar[Context | None] = ContextVar("buslens_context", default=None)
+
+
+def chain_failure() -> ChainFailure:
+    """For a handler's parameter of this type, which unlike `Context.failure` is never None."""
+    context = current_context.get()
+    if context is None or context.failure is None:
+        raise Unrecoverable(
+            "This handler takes a ChainFailure, but its message is not a chain's on_error. "
+            "To handle both, read context.failure instead."
+        )
+    return context.failure
 
 
 def names_of(succeeded: Iterable[Context]) -> list[str]:

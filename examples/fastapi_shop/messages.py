@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from models import Order, sessions
 from sqlalchemy.orm import Session
 
-from buslens.bus import Bus, Context, Unrecoverable
+from buslens.bus import Bus, ChainFailure, Unrecoverable
 from buslens.collector import Collector
 
 IN_STOCK = ("teapot", "kettle", "cup")
@@ -57,6 +57,5 @@ def ship_order(message: ShipOrder, session: Session) -> None:
 
 
 @bus.handler
-def mark_failed(message: MarkFailed, session: Session, context: Context) -> None:
-    cause = context.failure.message if context.failure else "unknown"
-    session.get_one(Order, message.order_id).status = f"failed: {cause}"
+def mark_failed(message: MarkFailed, session: Session, failure: ChainFailure) -> None:
+    session.get_one(Order, message.order_id).status = f"failed: {failure.message}"

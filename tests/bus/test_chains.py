@@ -7,12 +7,14 @@ import pytest
 from buslens.bus import (
     Bus,
     Chain,
+    ChainFailure,
     ConfigurationError,
     Context,
     EncodingError,
     NoHandler,
     Retry,
     RetryAfter,
+    Unrecoverable,
 )
 from buslens.bus.chains.stored import waiting_steps
 from buslens.bus.controls import dead_letters
@@ -241,3 +243,26 @@ def test_a_chain_that_cannot_work_is_refused_before_any_step_runs(bus, make, err
     with pytest.raises(error, match=said):
         bus.dispatch(make())
     assert (bus.ran, stored(bus)) == ([], [])
+
+
+@pytest.mark.parametrize("queue", [None, "steps"])
+def test_an_on_error_handler_can_take_the_failure_itself(queue, dispatch):
+    causes = []
+    with contextlib.closing(Bus(default_queue=queue)) as bus:
+
+        @bus.handler
+        def fail(message: Media):
+            raise Unrecoverable("no such file")
+
+        @bus.handler
+        def undo(message: Inline, failure: ChainFailure):
+            causes.append(failure.message)
+
+        with contextlib.suppress(Unrecoverable):
+            dispatch(bus, Chain(Media("first"), on_error=Inline("undo")))
+        if queue:
+            drain(bus)
+        else:
+            with pytest.raises(Unrecoverable, match="not a chain's on_error"):
+                dispatch(bus, Inline("alone"))
+    assert causes == ["no such file"]
