@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, Protocol, Unpack
 
 from .errors import refuse_unknown_options
@@ -34,6 +35,8 @@ class Observer(Protocol):
     def location(self) -> str: ...
 
     def flush(self) -> object: ...
+
+    def paused(self) -> AbstractContextManager[object]: ...
 
 
 class Bus(Registry):

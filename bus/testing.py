@@ -24,7 +24,7 @@ MAX_DRAINED = 100_000
 
 
 class Harness:
-    """`with Harness(bus) as harness:` gives the bus an empty store until the block ends."""
+    """`with Harness(bus) as harness:` gives the bus an empty store, and records no history, until the block ends."""
 
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
@@ -35,6 +35,8 @@ class Harness:
 
     def __enter__(self) -> Self:
         bus, undo, real_time = self._bus, self._undo, self._bus.clock
+        for observer in bus.observers:
+            undo.enter_context(observer.paused())
         folder = undo.enter_context(tempfile.TemporaryDirectory(prefix="buslens-"))
         self._swap(bus, "clock", lambda: real_time() + self._ahead)
         self._swap(bus, "store", store_at(f"sqlite:///{folder}/bus.db", bus.clock))
@@ -60,9 +62,21 @@ class Harness:
         """Messages that were stored or run, in order. Held and discarded ones are not among them."""
         return self._messages(list(self._dispatched.values()), kind)
 
+    @overload
+    def queued(self) -> list[Any]: ...
+
+    @overload
+    def queued(self, kind: type[MessageT]) -> list[MessageT]: ...
+
     def queued(self, kind: type = object) -> list[Any]:
         """Messages that wait in the store, due or not."""
         return self._stored("ready", kind)
+
+    @overload
+    def dead_letters(self) -> list[Any]: ...
+
+    @overload
+    def dead_letters(self, kind: type[MessageT]) -> list[MessageT]: ...
 
     def dead_letters(self, kind: type = object) -> list[Any]:
         return self._stored("dead", kind)

@@ -4,7 +4,8 @@ import multiprocessing.util
 import os
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ..bus import signals
@@ -88,6 +89,7 @@ class Collector:
         self._buffer_size = _size(buffer_size, "buffer_size")
         self._clock = clock
         self.buses: list[Bus] = []
+        self._pauses = 0
         self._threads: dict[int, _Threads] = {}
         place = read_place(path, token)
         self._remote = place.remote
@@ -114,6 +116,18 @@ class Collector:
             if self._tracing:
                 bus.instruments.append(self._tracing)
             signals.worker_started.connect(self._on_worker_started, bus)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Record no messages, and leave the buses' stores alone, until the block ends."""
+        self._pauses += 1
+        self._recorder.disconnect()
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            for bus in () if self._pauses else self.buses:
+                self._recorder.connect(bus)
 
     def flush(self, timeout: Duration = 30.0) -> bool:
         """Wait until all that this process has recorded is stored. False if that failed or took too long."""
@@ -165,7 +179,8 @@ class Collector:
             set_counter(connection, name, limit)
 
     def _on_worker_started(self, bus: "Bus", event: signals.WorkerStatus) -> None:
-        self.start_duties()
+        if not self._pauses:
+            self.start_duties()
 
     def _writer(self) -> Writer:
         return (self._threads.get(os.getpid()) or self._own_threads()).writer
@@ -195,7 +210,7 @@ class Collector:
         return self._tracing.resource() if self._tracing else {}
 
     def _stores(self) -> list[Store]:
-        if self._remote:
+        if self._remote or self._pauses:
             return []
         return list({bus.store.location: bus.store for bus in self.buses}.values())
 

@@ -8,6 +8,7 @@ import pytest
 
 from buslens.bus import Chain
 from buslens.bus.testing import Harness
+from buslens.collector import Collector
 from support.held import Inline, Mail, Undo, prepare
 
 
@@ -80,3 +81,16 @@ def test_the_bus_gets_its_own_store_back(bus):
     with Harness(bus):
         assert bus.store is not store
     assert bus.store is store
+
+
+def test_a_tests_messages_stay_out_of_the_history(bus, tmp_path):
+    with contextlib.closing(Collector()) as collector:
+        collector.attach(prepare(bus))
+        with Harness(bus) as harness:
+            bus.dispatch(Mail(1))
+            harness.drain()
+        collector.flush()
+        assert (bus.ran, list(tmp_path.iterdir())) == ([1], [])
+        afterwards = bus.dispatch(Inline(2))
+        collector.flush()
+        assert [each.id for each in collector.traces.messages().items] == [afterwards.id]
