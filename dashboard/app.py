@@ -45,6 +45,8 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
+    # A host's toolbar would otherwise sit on these pages, and list each of their polls.
+    "X-Buslens-Toolbar": "off",
 }
 _STATUS_OF = {NotFound: 404, Conflict: 409, StoreError: 503, BuslensError: 400}
 

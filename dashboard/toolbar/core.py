@@ -110,6 +110,7 @@ class Exchange:
         self._base = quote(visit.root, errors="replace") + PATH
         self._began = time.perf_counter()
         self._redirects_to: str | None = None
+        self._opted_out = False
         target = Redactor().text(self._target, _LONGEST_TARGET)
         self.record = RequestRecord(
             id=new_id(), at=time.time(), method=visit.method, target=target, kind=_kind(visit.headers)
@@ -138,6 +139,9 @@ class Exchange:
 
     def answering(self, status: int, headers: Headers) -> Headers:
         """The response's headers, with those that lead to its profile."""
+        self._opted_out = _value(headers, "x-buslens-toolbar") == "off"
+        if self._opted_out:
+            return headers
         record = self.record
         record.status, record.duration = status, time.perf_counter() - self._began
         if 300 <= status < 400 and (location := _value(headers, "location")):
@@ -155,6 +159,7 @@ class Exchange:
     def may_be_a_page(self, status: int, headers: Headers) -> bool:
         return (
             self.record.kind == "page"
+            and not self._opted_out
             and self._visit.method != "HEAD"
             and status not in (204, 206, *range(300, 400))
             and _value(headers, "content-type").lower().startswith("text/html")
@@ -189,6 +194,8 @@ class Exchange:
         return [*kept, ("Content-Length", str(len(page)))], page
 
     def _save(self) -> None:
+        if self._opted_out:
+            return
         self._collector.write_later(
             partial(
                 store_request,

@@ -13,7 +13,7 @@ from starlette.testclient import TestClient
 
 from buslens.bus import ConfigurationError
 from buslens.collector import Collector
-from buslens.dashboard import Toolbar
+from buslens.dashboard import Dashboard, Toolbar
 from support.site import PAGE, Greet, payloads_in, profile_of
 from support.waiting import wait_until
 
@@ -165,3 +165,15 @@ def test_a_background_task_runs_after_the_response_and_joins_its_profile(site):
     answered.set()
     [payload] = wait_until(lambda: payloads_in(profile_of(client, response)["items"][0]))
     assert payload["name"] == "later"
+
+
+@asgi_only
+def test_a_mounted_dashboard_gets_no_bar_and_is_not_listed(site, bus):
+    app = Starlette(routes=[Route("/", lambda request: HTMLResponse(PAGE))])
+    app.mount("/ops", Dashboard(bus, site.collector, auth=lambda request: True))
+    client = site.host(site.wrap(app))
+    assert "toolbar.js" not in client.get("/ops/").raise_for_status().text
+    assert "toolbar.js" in client.get("/").text
+    site.collector.flush()
+    listed = client.get("/_buslens/api/requests").json()["items"]
+    assert [each["record"]["target"] for each in listed] == ["/"]
