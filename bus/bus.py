@@ -109,9 +109,10 @@ class Bus(Registry):
                 plan.name,
                 plan.queue or plan.transport,
                 tuple(handler.name for handler in plan.handlers if plan.only or not handler.route),
-                plan.retry if plan.queue or plan.transport else None,
+                plan.retry if plan.queue or (plan.sync and plan.sync.retry) else None,
                 plan.timeout,
                 tuple(limit.name for limit in plan.limits),
+                in_caller=not plan.queue,
             )
             for plan in self.catalog.plans()
             if plan.only or plan.queue or not plan.handlers or not all(each.route for each in plan.handlers)

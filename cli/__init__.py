@@ -44,6 +44,8 @@ class LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = getattr(import_module(f".{COMMANDS[cmd_name]}", __name__), cmd_name)
+        # Click wraps a summary that it is given, but cuts off one that it works out.
+        command.short_help = command.get_short_help_str(limit=200)
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

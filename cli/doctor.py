@@ -4,6 +4,7 @@ import contextlib
 import sys
 
 import click
+from msgspec.structs import replace
 from rich.text import Text
 
 from ..bus.loading import load_bus
@@ -50,6 +51,7 @@ def doctor(target: str, code_only: bool, as_json: bool) -> None:
                 findings += [
                     Finding(id="missing", severity="fault", text=each, cure="") for each in sources.missing
                 ]
+    findings = [replace(each, cure=each.cure.replace("app:bus", target)) for each in findings]
     findings.sort(key=lambda finding: finding.severity != "fault")
     if as_json:
         write_json(to_json({"items": findings}))

@@ -20,7 +20,7 @@ from .output import dotted_name, figures, line, note, table, text, write, write_
 @click.argument("target", metavar="APP:BUS")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def routes(target: str, as_json: bool) -> None:
-    """Show each message type's queue, handlers and retries."""
+    """Show each message type's queue, handlers, retries and limits."""
     # What the application prints as it is imported must not end up in the answer.
     with contextlib.redirect_stdout(sys.stderr):
         found = load_bus(target).routes()
@@ -31,21 +31,24 @@ def routes(target: str, as_json: bool) -> None:
         note("This bus has no routes and no handlers. Is the module that declares them imported?")
         return
     message, handlers = Column("Message", overflow="fold"), Column("Handlers", overflow="fold")
-    listing = table(message, "Queue", handlers, "Retries", figures("Timeout"))
+    listing = table(message, "Queue", handlers, "Retries", figures("Timeout"), "Limits")
     for route in found:
         listing.add_row(
             dotted_name(route.type),
             line(route.queue, "cyan") if route.queue else line("inline", "dim"),
             Text("\n").join(dotted_name(name, "") for name in route.handlers) or line("none", "yellow"),
-            text(_retries(route.retry) if route.retry else ""),
+            text(_retries(route.retry, route.in_caller) if route.retry else ""),
             format_duration(route.timeout) if route.timeout else "",
+            line(", ".join(route.limits)),
         )
     write(listing)
 
 
-def _retries(retry: Retry) -> str:
+def _retries(retry: Retry, in_caller: bool) -> str:
     if not retry.max_retries:
         return "none"
+    if in_caller:
+        return f"{retry.max_retries} at once"
     first = format_duration(min(seconds(retry.delay, "delay"), seconds(retry.max_delay, "max_delay")))
     growth = f", then ×{retry.multiplier:g}" if retry.multiplier > 1 and retry.max_retries > 1 else ""
     return f"{retry.max_retries} after {first}{growth}"
@@ -65,4 +68,5 @@ def _document(route: RouteSummary) -> dict[str, Any]:
         "handlers": route.handlers,
         "retry": retry,
         "timeout": route.timeout,
+        "limits": route.limits,
     }

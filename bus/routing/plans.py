@@ -95,6 +95,8 @@ class RouteSummary(Struct, frozen=True):
     queue: str | None
     handlers: tuple[str, ...]
     retry: Retry | None
-    """None for an inline message."""
+    """None for a message that is run once in its caller."""
     timeout: float | None
     limits: tuple[str, ...]
+    in_caller: bool
+    """Then its retries follow each other with no wait."""

@@ -210,6 +210,29 @@ def test_routes(project):
     assert (route["queue"], route["retry"]["max_retries"]) == ("mail", 5)
 
 
+def test_routes_shows_limits_and_that_the_sync_transport_does_not_wait(project):
+    project.write(
+        """
+        from dataclasses import make_dataclass
+        from buslens.bus import Bus, RateLimit
+
+        bus = Bus(transports={"hooks": "sync://?retry=true", "once": "sync://"})
+        bus.route(make_dataclass("Paid", []), transport="hooks")
+        bus.route(make_dataclass("Seen", []), transport="once")
+        bus.route(make_dataclass("Send", []), limits=[RateLimit("mail-api", 1, per=1)])
+        """
+    )
+    listing = project.buslens("routes", "app:bus").stdout
+    for row in (r"Paid +hooks +none +3 at once", r"Seen +once +none *$", r"Send .* mail-api"):
+        assert re.search(row, listing, re.MULTILINE), listing
+
+
+def test_the_help_cuts_no_summary_short(project):
+    listing = project.buslens("--help", env=os.environ | {"COLUMNS": "80"}).stdout
+    assert "doctor" in listing
+    assert "..." not in listing.partition("Commands:")[2]
+
+
 def test_reading_commands_load_no_web_framework(shop, project):
     shop.dead()
     loaded = project.python(

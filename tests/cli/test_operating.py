@@ -138,6 +138,7 @@ def test_the_doctor_checks_stored_messages_against_new_code(project, run):
     project.python("from app import *; bus.dispatch(Chain(Charge(1), Receipt('a'), Receipt('b')))")
     assert "Nothing is wrong" in run("doctor", "app:bus", "--code-only")
     assert "billing has 1 message waiting and no live worker" in run("doctor", "app:bus", status=1)
+    assert "buslens worker app.py billing" in run("doctor", "app.py", status=1)
 
     project.write(
         APP.replace("Receipt", "Letter")
