@@ -24,7 +24,7 @@ MAX_DRAINED = 100_000
 
 
 class Harness:
-    """`with Harness(bus) as harness:` gives the bus an empty store, and records no history, until the block ends."""
+    """Inside `with Harness(bus) as harness:`, the bus has an empty store and records no history."""
 
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
