@@ -8,8 +8,8 @@ from .frames import frames_at
 from .plain import storable, text_of
 from .redaction import Redactor
 
-_MOST_EXCEPTIONS = 24
-_MOST_MEMBERS = 10
+MOST_EXCEPTIONS = 24
+MOST_MEMBERS = 10
 _MOST_FRAMES = 120
 _MOST_NOTES = 10
 _LONGEST_MESSAGE = 4000
@@ -39,7 +39,7 @@ class _Capture:
 
     def failure(self, error: BaseException, handler: str | None = None) -> Failure:
         self._seen.add(id(error))
-        message = self._redactor.text(_message(error), _LONGEST_MESSAGE)
+        message = message_of(error, self._redactor)
         frames = frames_at(walk_tb(error.__traceback__), self._redactor, self._package)
         if self._frames > _MOST_FRAMES:
             frames = frames[-1:]
@@ -47,30 +47,27 @@ class _Capture:
 
         members: tuple[Failure, ...] = ()
         if isinstance(error, BaseExceptionGroup):
-            members = tuple(
-                self.failure(one) for one in error.exceptions[:_MOST_MEMBERS] if self._admits(one)
-            )
+            members = tuple(self.failure(one) for one in error.exceptions[:MOST_MEMBERS] if self._admits(one))
             if len(members) < len(error.exceptions):
                 message += f"\n({len(error.exceptions) - len(members):,} of them not shown)"
-        behind = _behind(error)
-        cause = self.failure(behind) if behind is not None and self._admits(behind) else None
+        earlier = behind(error)
+        cause = self.failure(earlier) if earlier is not None and self._admits(earlier) else None
         return Failure(_type_name(error), message, frames, cause, members, handler)
 
     def _admits(self, error: BaseException) -> bool:
-        return id(error) not in self._seen and len(self._seen) < _MOST_EXCEPTIONS
+        return id(error) not in self._seen and len(self._seen) < MOST_EXCEPTIONS
 
 
-def _behind(error: BaseException) -> BaseException | None:
+def behind(error: BaseException) -> BaseException | None:
     if error.__cause__ is not None or error.__suppress_context__:
         return error.__cause__
     return error.__context__
 
 
-def _message(error: BaseException) -> str:
+def message_of(error: BaseException, redactor: Redactor) -> str:
     notes = getattr(error, "__notes__", None)
-    if not isinstance(notes, list | tuple):
-        return text_of(error)
-    return "\n".join(map(text_of, (error, *notes[:_MOST_NOTES])))
+    parts = (error, *notes[:_MOST_NOTES]) if isinstance(notes, list | tuple) else (error,)
+    return redactor.text("\n".join(map(text_of, parts)), _LONGEST_MESSAGE)
 
 
 def _type_name(error: BaseException) -> str:

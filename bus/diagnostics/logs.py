@@ -1,6 +1,7 @@
 """Logs failures without their secrets."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from logging import Logger
 from textwrap import indent
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from .capture import capture
 from .failure import Failure
 from .redaction import Redactor
 from .snapshot import describe
+from .stand_in import stand_in
 
 if TYPE_CHECKING:
     from ..messages.envelope import Envelope
@@ -17,17 +19,18 @@ if TYPE_CHECKING:
 def log_failure(
     logger: Logger, level: int, text: str, error: BaseException | None, envelope: "Envelope | None" = None
 ) -> None:
-    """Error trackers get the live exception in `exc_info`; formatters print the redacted `exc_text`."""
+    """Error trackers get a redacted copy of the exception in `exc_info`; formatters print `exc_text`."""
     if not logger.isEnabledFor(level):
         return
     redactor = Redactor.of(envelope)
     file, line, function, _ = logger.findCaller(stacklevel=2)
-    exc_info = None if error is None else (type(error), error, error.__traceback__)
-    record = logger.makeRecord(
-        logger.name, level, file, line, describe(text, redactor), (), exc_info, function
-    )
+    record = logger.makeRecord(logger.name, level, file, line, describe(text, redactor), (), None, function)
     if error is not None:
         record.exc_text = traceback_text(capture(error, redactor))
+        # An exception that resists being read is still logged, by its text.
+        with suppress(Exception):
+            copy = stand_in(error, redactor)
+            record.exc_info = type(error), copy, copy.__traceback__
     try:
         logger.handle(record)
     except Exception:

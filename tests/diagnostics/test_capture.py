@@ -157,12 +157,11 @@ def test_a_live_stack_ends_at_its_frame():
     assert frames_of(sys._getframe(), Redactor())[-1].function == "test_a_live_stack_ends_at_its_frame"
 
 
-def test_a_log_has_the_live_exception_and_only_redacted_text(caplog):
+def test_a_log_has_only_redacted_text(caplog):
     secret = "hunter2" + "-marker"
     envelope = Envelope("1", {"password": secret}, Headers("Login"))
     error = caught(throw, ExceptionGroup("both", [caught(throw, ValueError(secret)), caught(parse, "{")]))
     log_failure(logging.getLogger("test"), logging.ERROR, f"100% of {secret} failed", error, envelope)
-    assert caplog.records[0].exc_info[1] is error
     assert secret not in caplog.text
     for expected in (f"100% of {MASK} failed", f"ValueError: {MASK}", "JSONDecodeError", "raise error"):
         assert expected in caplog.text
