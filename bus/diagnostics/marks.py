@@ -33,7 +33,8 @@ def _marked_paths(cls: type) -> tuple[str, ...]:
 marked_paths: Callable[[type], tuple[str, ...]] = lru_cache(maxsize=4096)(_marked_paths)
 
 
-class _Field(NamedTuple):
+class Field(NamedTuple):
+    name: str
     keys: set[str]
     hint: Any
     marked: bool
@@ -62,7 +63,7 @@ class _Search:
         if isinstance(origin, type):
             if _is_mark(origin) or hasattr(origin, "get_secret_value"):
                 return [()]
-            if fields := list(_fields(origin)):
+            if fields := list(fields_of(origin)):
                 return self._of_class(origin, fields, given)
             if issubclass(origin, Mapping) and len(within) == 2:
                 return [()] if within[0] else [(ANY_KEY, *steps) for steps in within[1]]
@@ -76,13 +77,13 @@ class _Search:
         self._open_aliases.remove(alias)
         return found
 
-    def _of_class(self, cls: type, fields: list[_Field], bound: Mapping[Any, list[Steps]]) -> list[Steps]:
+    def _of_class(self, cls: type, fields: list[Field], bound: Mapping[Any, list[Steps]]) -> list[Steps]:
         if cls in self._open:
             self._recursive.add(cls)
             return []
         self._open.add(cls)
         found = [
-            (ANY_KEY if "." in key else key, *steps)
+            (step_to(key), *steps)
             for field in fields
             for steps in ([()] if field.marked else self.paths(field.hint, bound))
             for key in field.keys
@@ -95,28 +96,33 @@ class _Search:
         return [(ANY_DEPTH, *steps) for steps in found] if cls in self._recursive else found
 
 
+def step_to(key: str) -> str:
+    return ANY_KEY if "." in key else key
+
+
 def _is_mark(mark: object) -> bool:
     return mark is Secret or isinstance(mark, Secret)
 
 
-def _fields(cls: Any) -> Iterator[_Field]:
+def fields_of(cls: Any) -> Iterator[Field]:
     if hasattr(cls, "__pydantic_fields__"):
         for name, info in cls.__pydantic_fields__.items():
             keys = {name, info.alias or name, info.serialization_alias or name}
             marked = not info.repr or any(map(_is_mark, info.metadata))
-            yield _Field(keys, info.annotation, marked or _renamed_secret(name, keys))
+            yield Field(name, keys, info.annotation, marked or _renamed_secret(name, keys))
     elif dataclasses.is_dataclass(cls):
         for field in dataclasses.fields(cls):
-            yield _Field({field.name}, _hint(cls, field.name), not field.repr)
+            yield Field(field.name, {field.name}, _hint(cls, field.name), not field.repr)
     elif hasattr(cls, "__attrs_attrs__"):
         for attribute in cls.__attrs_attrs__:
-            yield _Field({attribute.name}, _hint(cls, attribute.name) or attribute.type, not attribute.repr)
+            name = attribute.name
+            yield Field(name, {name}, _hint(cls, name) or attribute.type, not attribute.repr)
     elif issubclass(cls, Struct):
         for name, key in zip(cls.__struct_fields__, cls.__struct_encode_fields__, strict=True):
-            yield _Field({key}, _hint(cls, name), _renamed_secret(name, {key}))
+            yield Field(name, {key}, _hint(cls, name), _renamed_secret(name, {key}))
     elif is_typeddict(cls) or (issubclass(cls, tuple) and hasattr(cls, "_fields")):
         for name in getattr(cls, "_fields", None) or cls.__annotations__:
-            yield _Field({name}, _hint(cls, name), False)
+            yield Field(name, {name}, _hint(cls, name), False)
 
 
 def _renamed_secret(name: str, keys: set[str]) -> bool:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from ..messages.headers import EncodedStamp
-from .marks import ANY_DEPTH, ANY_KEY, Steps, marked_paths
+from .held_marks import marks_of
+from .marks import ANY_DEPTH, ANY_KEY, Steps
 from .names import is_secret_field
 from .patterns import Span, may_hold_secret, secret_spans
 from .plain import plain_json, storable
@@ -104,7 +105,7 @@ def redact_stamps(
 
 
 def _secrets_of(envelope: "Envelope") -> Iterator[str]:
-    marked = envelope.headers.secrets or marked_paths(type(envelope.message))
+    marked = envelope.headers.secrets + marks_of(envelope.message)
     # A codec's body may not be JSON, and a handler may have changed the message: neither is enough alone.
     for body in {envelope.body or b"", plain_json(envelope.message)}:
         yield from _secrets_in(body, marked)

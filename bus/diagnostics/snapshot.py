@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from .marks import marked_paths
+from .held_marks import marks_of
 from .plain import plain_json, text_of
 from .redaction import Redactor, redact_payload
 
@@ -19,7 +19,7 @@ def snapshot(message: object) -> bytes:
     if len(body) <= LARGEST_SNAPSHOT:
         return body
     # Once it is cut, the field that shows a value to be secret may be gone.
-    return shrunk(redact_payload(body, marked_paths(type(message))))
+    return shrunk(redact_payload(body, marks_of(message)))
 
 
 def describe(value: object, redactor: Redactor | None = None) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ...bus import Envelope
-from ...bus.diagnostics.marks import marked_paths
+from ...bus.diagnostics.held_marks import marks_of
 from ...bus.diagnostics.names import is_secret_field
 from ...bus.diagnostics.redaction import MASK, Redactor, redact_payload
 from ...bus.diagnostics.snapshot import snapshot
@@ -32,7 +32,7 @@ def _outline(value: object, depth: int) -> object:
     kind = type(value)
     if is_dataclass(kind) or any(hasattr(kind, sign) for sign in _SIGNS_OF_FIELDS):
         # Each on its own, since a list or a dict does not tell of the marks within it.
-        return msgspec.json.decode(redact_payload(snapshot(value), marked_paths(kind)))
+        return msgspec.json.decode(redact_payload(snapshot(value), marks_of(value)))
     # Not isinstance, which would make a lazy proxy load its object.
     if issubclass(kind, dict | list | tuple | set | frozenset):
         return "…" if depth > _DEEPEST else _first_items(value, depth + 1)

@@ -1,12 +1,13 @@
 import json
 from dataclasses import dataclass, field
-from typing import Annotated, Generic, NamedTuple, NewType, NotRequired, TypedDict, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, NewType, NotRequired, TypedDict, TypeVar
 
 import attrs
 import msgspec
 import pydantic
 import pytest
 
+from buslens.bus.diagnostics.held_marks import marks_of
 from buslens.bus.diagnostics.marks import Secret, marked_paths
 from buslens.bus.diagnostics.redaction import MASK, redact_payload
 from buslens.bus.diagnostics.snapshot import snapshot
@@ -99,3 +100,61 @@ def test_a_class_that_holds_itself_is_masked_all_the_way_down():
     tree = Folder("1111", "a", [Folder("2222", "b", [Folder("3333", "c", [])])])
     inner = json.loads(redact_payload(snapshot(tree), marked_paths(Folder)))["folders"][0]["folders"][0]
     assert inner == {"pin": MASK, "name": "c", "folders": []}
+
+
+@dataclass
+class Parcel:
+    label: str
+    content: Any
+
+
+@dataclass
+class GiftCard(Card):
+    code: Hidden
+
+
+@dataclass
+class Wallet:
+    cards: list[Card]
+
+
+class Pair(NamedTuple):
+    pin: Hidden
+    brand: str
+
+
+class LooseModel(pydantic.BaseModel):
+    content: dict[str, object]
+
+
+def in_a_cycle(card):
+    parcel = Parcel("inner", [card])
+    parcel.content += [parcel, {"again": parcel}]
+    return parcel
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        Card("zq1", "visa"),
+        [1, (Card("zq1", "visa"),)],
+        {"a.b": {"c": {"d": {"e": {"f": [Card("zq1", "visa")]}}}}},
+        Wallet([GiftCard("zq1", "visa", "zq2")]),
+        Box(WithStruct("zq1", "zq2")),
+        LooseModel(content={"card": WithAttrs("zq1", "visa")}),
+        {"pair": Pair("zq1", "visa")},
+        pydantic.SecretStr("zq1"),
+        in_a_cycle(Card("zq1", "visa")),
+    ],
+    ids=lambda held: type(held).__name__,
+)
+def test_marks_are_found_on_objects_that_no_annotation_names(held):
+    parcel = Parcel("shown", held)
+    shown = redact_payload(snapshot(parcel), marks_of(parcel))
+    assert b"zq" not in shown
+    assert json.loads(shown)["label"] == "shown"
+
+
+def test_plain_data_and_declared_classes_add_no_marks():
+    assert marks_of(Parcel("a", {"pin": [1, {"b": None}]})) == ()
+    assert marks_of(Wallet([Card("1", "visa")])) == ("cards.pin",)
