@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from .. import signals
 from ..chains.chain import Remainder
 from ..chains.stored import StoredStep, store_rest
+from ..diagnostics.held_marks import marks_of
 from ..handling.context import Context, current_context
 from ..handling.instruments import stamped
 from ..handling.middleware import through
@@ -40,7 +41,7 @@ class Packer:
         if cause is None and (context := current_context.get()):
             cause = context.envelope
         parent, flow = (cause.id, cause.flow_id) if cause else (None, None)
-        headers = Headers(plan.name, bus.clock(), self._origin, parent, flow, plan.secrets)
+        headers = Headers(plan.name, bus.clock(), self._origin, parent, flow, marks_of(message))
         if request := cause.headers.request if cause else current_request.get():
             headers = replace(headers, request=request)
         envelope = Envelope(new_id(), message, headers, queue or plan.transport, None, True, queue is None)

@@ -3,8 +3,9 @@
 import json
 
 APP = """
+    import logging
     from dataclasses import dataclass
-    from typing import Annotated
+    from typing import Annotated, Any
     from urllib.parse import quote
 
     import pydantic
@@ -30,6 +31,7 @@ APP = """
     @dataclass
     class Inline:
         pin: Annotated[str, Secret]
+        extra: Any
 
     bus = Bus()
     Collector().attach(bus)
@@ -50,7 +52,8 @@ APP = """
 
     @bus.handler
     def inline(message: Inline):
-        raise ValueError(message.pin)
+        logging.warning(message.extra[0].code)
+        raise ValueError(message.pin, message.extra)
 """
 
 SEND = """
@@ -61,7 +64,7 @@ SEND = """
     print(bus.dispatch(message, stamps=[Badge("zqfive")]).id)
     print(bus.dispatch(Model(phrase="zqsix", doorCode="zqseven")).id)
     with contextlib.suppress(ValueError):
-        bus.dispatch(Inline("zqeight"))
+        bus.dispatch(Inline("zqeight", [Badge("zqnine")]))
 """
 
 
@@ -83,5 +86,6 @@ def test_only_the_handler_and_the_store_see_a_secret(project):
             story = project.buslens("failed", "show", message_id, "--json", "--traces", traces).stdout
             assert "[redacted]" in story
             shown.append(story)
-    secrets = [f"zq{number}" for number in ("one", "two", "three", "four", "five", "six", "seven", "eight")]
+    numbers = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+    secrets = [f"zq{number}" for number in numbers]
     assert [secret for secret in secrets if secret in "".join(shown)] == []
