@@ -9,13 +9,16 @@ from .. import signals
 from ..limits.inspection import is_parked
 from ..limits.release import Release, leave_lanes, release
 from ..messages.headers import decode_headers, rewritten
-from ..stores.contract import MAIN_LANE, Row, moved
+from ..stores.contract import MAIN_LANE, Row, Store, moved
 from .actions import act
 
 if TYPE_CHECKING:
     from ..bus import Bus
 
 _JUST_BEFORE = 0.001
+
+Fronts = dict[str, float]
+"""For each lane of each queue, a due time that is before all others."""
 
 
 def cancel_rows(bus: "Bus", rows: Sequence[Row], *, actor: str, reason: str | None = None) -> list[str]:
@@ -63,18 +66,30 @@ def uncancel_rows(bus: "Bus", rows: Sequence[Row], *, actor: str, reason: str | 
     return act(bus, changes, signals.operator_uncancelled, actor, reason)
 
 
-def hasten_rows(bus: "Bus", rows: Sequence[Row], *, actor: str, reason: str | None = None) -> list[str]:
+def hasten_rows(
+    bus: "Bus",
+    rows: Sequence[Row],
+    *,
+    actor: str,
+    reason: str | None = None,
+    fronts: Fronts | None = None,
+) -> list[str]:
     """End their delay or backoff, and put them first in line. Limits and pauses still hold."""
-    store = bus.store
     waiting = [row for row in rows if row.state == "ready"]
-    fronts = {
-        (queue, lane): min(
-            [store.now(), *(row.due for row in store.rows(state="ready", queue=queue, lane=lane, limit=1))]
-        )
-        for queue, lane in {(row.queue, row.lane) for row in waiting}
-    }
-    changes = [
-        moved(row, due=fronts[row.queue, row.lane] - _JUST_BEFORE, revision=row.revision + 1)
-        for row in waiting
-    ]
+    fronts = with_fronts_of(bus.store, waiting, fronts or {})
+    changes = [moved(row, due=fronts[_line_of(row)], revision=row.revision + 1) for row in waiting]
     return act(bus, changes, signals.operator_hastened, actor, reason)
+
+
+def with_fronts_of(store: Store, rows: Sequence[Row], known: Fronts) -> Fronts:
+    """Rows that are given the same due time keep their order, however many commits move them."""
+    fronts = dict(known)
+    for row in rows:
+        if _line_of(row) not in fronts:
+            first = store.rows(state="ready", queue=row.queue, lane=row.lane, limit=1)
+            fronts[_line_of(row)] = min([store.now(), *(each.due for each in first)]) - _JUST_BEFORE
+    return fronts
+
+
+def _line_of(row: Row) -> str:
+    return f"{row.queue} {row.lane}"
