@@ -50,7 +50,9 @@ def start(
     if not selection.items:
         operation.status, operation.ended_at = "done", operation.started_at
         return operation
-    records.create(store, Run(operation), selection.items)
+    # Ids are in order of dispatch, and workers take each step's messages before the next step's are moved.
+    items = sorted(selection.items, key=lambda item: item.id) if kind == "hasten" else selection.items
+    records.create(store, Run(operation), items)
     _record(operations, operation, actor, "started", operation.reason)
     return _set_going(operations, operation.id)
 

@@ -134,6 +134,8 @@ class Run(Struct):
     stage_successes: int = 0
     stage_errors: int = 0
     next_at: float = 0.0
+    fronts: dict[str, float] = {}
+    """Where messages are brought forward to, so that a later step does not overtake an earlier one."""
 
     @property
     def needs_steps(self) -> bool:

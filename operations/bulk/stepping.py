@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ...bus.controls.dead_letters import remove_rows, restore_rows, retry_rows
-from ...bus.controls.waiting import cancel_rows, hasten_rows
+from ...bus.controls.waiting import cancel_rows, hasten_rows, with_fronts_of
 from ...bus.stores.contract import Row, Store
 from ..leases import Lease
 from . import careful, records
@@ -21,7 +21,6 @@ _MOVES: dict[Kind, Callable[..., list[str]]] = {
     "careful": retry_rows,
     "remove": remove_rows,
     "cancel": cancel_rows,
-    "hasten": hasten_rows,
     "restore": restore_rows,
 }
 
@@ -60,6 +59,8 @@ def _plan(store: Store, run: Run) -> None:
         if not items:
             operation.status, operation.stop_reason = "cancelled", "its set is over a week old"
         rows = _rows(store, items) if operation.kind == "careful" else {}
+        if operation.kind == "hasten":
+            run.fronts = with_fronts_of(store, list(_rows(store, items).values()), run.fronts)
         run.moving = [
             Flight(item, row.attempts, careful.cause_of(row))
             if (row := rows.get(item.id))
@@ -75,15 +76,14 @@ def _move(operations: "Operations", run: Run, taken_over: bool) -> set[str]:
     items = [flight.item for flight in run.moving]
     rows = _rows(store, items)
     moved = {item.id for item in items if taken_over and _was_moved(operation.kind, item, rows.get(item.id))}
+    move = partial(hasten_rows, fronts=run.fronts) if operation.kind == "hasten" else _MOVES[operation.kind]
     # A worker may sort a waiting row into a lane between the read and the move, and it still waits then.
     while fitting := [
         row
         for item in items
         if (row := rows.get(item.id)) and row.state == STATE_OF[operation.kind] and item_of(row) == item
     ]:
-        moved.update(
-            _MOVES[operation.kind](operations.bus, fitting, actor=operation.actor, reason=operation.reason)
-        )
+        moved.update(move(operations.bus, fitting, actor=operation.actor, reason=operation.reason))
         items = [item_of(row) for row in fitting if row.id not in moved]
         rows = _rows(store, items)
     return moved
