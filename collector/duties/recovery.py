@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from ...bus import journal
 from ...bus.diagnostics.redaction import Redactor
-from ...bus.messages.headers import Headers, decode_headers
+from ...bus.messages.headers import Headers
 from ...bus.stores.contract import Drop, Record, Row, Store
-from ..events import RECOVERED, DeadLettered, Event, Finished, ending_of, first_error
+from ..events import RECOVERED, Finished
+from ..reading.stored_rows import note_of
 from ..recording.notes import Note, stories_of
 from ..storage.bulk import as_json, select_rows
 from ..storage.counters import read_counter, set_counter
@@ -55,7 +56,7 @@ def index_dead_letters(lease: Lease, store: Store, grace: float, recheck_after: 
         missing = _not_traced_as_dead(lease, rows)
         for start in range(0, len(missing), _BODIES_AT_ONCE):
             whole = store.rows(ids=missing[start : start + _BODIES_AT_ONCE], state="dead", bodies=True)
-            batch = Batch(stories_of(map(_death_note, whole)))
+            batch = Batch(stories_of(map(note_of, whole)))
             with lease.write() as connection:
                 batch.store(connection, lease.clock())
         progress.after = rows[-1].due, rows[-1].order
@@ -105,24 +106,3 @@ def _not_traced_as_dead(lease: Lease, rows: list[Row]) -> list[str]:
     with lease.file.read() as connection:
         traced = dict(select_rows(connection, 2, sql, as_json([row.id for row in rows])))
     return [row.id for row in rows if traced.get(row.id, -1) < row.attempts]
-
-
-def _death_note(row: Row) -> Note:
-    headers = decode_headers(row.headers)
-    events: list[Event] = [
-        Finished(
-            attempt.started_at + attempt.duration,
-            attempt.number,
-            RECOVERED,
-            0,
-            ending_of(attempt.failures),
-            attempt.worker,
-            attempt.started_at,
-            attempt.duration,
-            error=first_error(attempt.failures),
-        )
-        for attempt in headers.history
-    ]
-    events.append(DeadLettered(row.due, row.attempts, RECOVERED, 0, headers.reason or "", row.deaths))
-    failures = tuple((attempt.number, attempt.failures) for attempt in headers.history)
-    return Note(row.id, headers, row.queue, row.body, tuple(events), failures)

@@ -1,6 +1,6 @@
 """Which messages a bulk operation covers. The traces may search, but the store decides."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -8,17 +8,16 @@ from msgspec import Struct
 from ...bus.diagnostics.redaction import Redactor
 from ...bus.messages.headers import decode_headers
 from ...bus.stores.contract import Row, RowState, Store
-from ...collector.search.grammar import narrowed, parse
 from ..failures.groups import clean_group_id
 from ..inputs import InputError, clean_id
 from ..names import key_named, queue_named, type_named
 from ..wording import key_name, short_name
+from .matching import BATCH, matching, traced_as, walk
 from .model import UNFIT, Item, Kind, Selection
 
 if TYPE_CHECKING:
     from ..service import Operations
 
-BATCH = 1000
 STATE_OF: dict[Kind, RowState] = {
     "retry": "dead",
     "careful": "dead",
@@ -26,12 +25,6 @@ STATE_OF: dict[Kind, RowState] = {
     "cancel": "ready",
     "hasten": "ready",
     "restore": "removed",
-}
-# The traces may be behind, so any message that they have not seen end could be waiting.
-_SEARCHED = {
-    "dead": "state:dead",
-    "ready": "-state:succeeded,failed,dead,discarded",
-    "removed": "state:discarded",
 }
 
 
@@ -57,24 +50,26 @@ def choose(operations: "Operations", kind: Kind, scope: Scope) -> Selection:
         return Selection(_named(store, state, scope), "")
     if scope.group is not None:
         group = clean_group_id(scope.group)
-        items = _matching(operations, state, f"group:{group}")
+        items = _items(matching(operations, state, f"group:{group}"))
         example = operations.traces.messages(f"group:{group}", None, 1).items
         cause = short_name(example[0].error_type or group) if example else group
         return Selection(items, f"that died of {cause}", group)
     if scope.query is not None:
-        return Selection(
-            _matching(operations, state, scope.query), f"matching {Redactor().text(scope.query.strip(), 200)}"
-        )
+        items = _items(matching(operations, state, scope.query))
+        return Selection(items, f"matching {Redactor().text(scope.query.strip(), 200)}")
     return _from_the_store(operations, state, scope)
 
 
 def estimate(operations: "Operations", kind: Kind, scope: Scope) -> int:
-    """About how many `choose` would give for a query, a group or all, in a moment."""
+    """About how many `choose` would give for a query, a group or all."""
     state = STATE_OF[kind]
     if scope.all:
         return sum(count.total for count in operations.bus.store.counts(state=state))
+    if state != "dead":
+        # The upkeep of the traces reads back dead letters alone, so only their count can be trusted.
+        return len(choose(operations, kind, scope).items)
     query = f"group:{clean_group_id(scope.group)}" if scope.group else scope.query or ""
-    return operations.traces.count(narrowed(_SEARCHED[state], query))
+    return operations.traces.count(traced_as(state, query))
 
 
 def item_of(row: Row) -> Item:
@@ -84,6 +79,14 @@ def item_of(row: Row) -> Item:
 def rows_of(store: Store, ids: Sequence[str]) -> Iterator[Row]:
     for start in range(0, len(ids), BATCH):
         yield from store.rows(ids=ids[start : start + BATCH], limit=BATCH)
+
+
+def _items(rows: Iterable[Row]) -> list[Item]:
+    """A dead letter that is retried and dies again during the walk stays chosen at the death first seen."""
+    items: dict[str, Item] = {}
+    for row in rows:
+        items.setdefault(row.id, item_of(row))
+    return list(items.values())
 
 
 def _check(scope: Scope) -> None:
@@ -113,19 +116,6 @@ def _named(store: Store, state: RowState, scope: Scope) -> list[Item]:
     return [found.get(each) or Item(each, UNFIT, UNFIT) for each in ids]
 
 
-def _matching(operations: "Operations", state: RowState, query: str) -> list[Item]:
-    if not query.strip():
-        raise InputError("The query is empty. To choose every message, ask for all of them.")
-    # Search passes over punctuation, so such a query would choose everything.
-    typed = "".join((clause.field or "") + value.text for clause in parse(query) for value in clause.values)
-    if not any(map(str.isalnum, typed)):
-        raise InputError(f"The query {query[:60]!r} has no word or field to search for.")
-    operations.attach()
-    operations.collector.catch_up() if state == "dead" else operations.collector.flush()
-    ids = operations.traces.ids(narrowed(_SEARCHED[state], query))
-    return [item_of(row) for row in rows_of(operations.bus.store, ids) if row.state == state]
-
-
 def _from_the_store(operations: "Operations", state: RowState, scope: Scope) -> Selection:
     store, sources = operations.bus.store, operations.sources()
     queue = queue_named(store, sources, scope.queue) if scope.queue else None
@@ -138,17 +128,12 @@ def _from_the_store(operations: "Operations", state: RowState, scope: Scope) -> 
             key is None or any(each.digest == key.digest for each in headers.keys)
         )
 
-    items: dict[str, Item] = {}
-    # A dead letter that is retried and dies again during this walk stays chosen at the death first seen.
-    due_by, after = store.now() if state != "ready" else None, None
-    while rows := store.rows(state=state, queue=queue, due_by=due_by, after=after, limit=BATCH):
-        items |= {
-            row.id: item_of(row) for row in rows if row.id not in items and (not (name or key) or fits(row))
-        }
-        after = rows[-1].due, rows[-1].order
+    items = _items(
+        row for rows in walk(store, state, queue) for row in rows if not (name or key) or fits(row)
+    )
     parts = (
         name and f"of type {short_name(name)}",
         queue and f"on {queue}",
         f"under {key_name(key)}" if key else None,
     )
-    return Selection(list(items.values()), " ".join(filter(None, parts)))
+    return Selection(items, " ".join(filter(None, parts)))

@@ -1,20 +1,24 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from buslens.bus import Bus
+from buslens.bus.controls import dead_letters
 from buslens.bus.errors import Conflict, StoreError
 from buslens.bus.workers import Worker, WorkerOptions
 from buslens.operations import InputError, Operations, audit
-from buslens.operations.bulk import choosing, control, records, stepping
-from buslens.operations.bulk.choosing import Scope, choose
-from support.shop import Charge, Ship
+from buslens.operations.bulk import choosing, control, matching, records, stepping
+from buslens.operations.bulk.choosing import Scope, choose, estimate
+from support.shop import MARKER, Charge, Ship
 
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(records, "CHUNK", 20)
     monkeypatch.setattr(choosing, "BATCH", 7)
+    monkeypatch.setattr(matching, "BATCH", 7)
 
 
 def start(shop, kind, pace=None, **scope):
@@ -150,6 +154,48 @@ def test_cancelled_messages_never_run_until_it_is_undone(shop, scope):
     finish(shop, command(shop, operation, "undo"))
     shop.work()
     assert shop.charged == list(range(45))
+
+
+def test_a_query_finds_waiting_messages_that_no_collector_recorded(untraced_shop):
+    shop = untraced_shop
+    retrying = shop.dispatch(Ship(1))
+    shop.work()
+    unrecorded = [shop.dispatch(Charge(order, "bad")) for order in range(9)]
+    delayed = shop.dispatch(Charge(9, "good"), delay=3600)
+    shop.collector.attach(shop.bus)
+    recorded = shop.dispatch(Charge(10, "bad"))
+
+    def chosen(query, kind="cancel"):
+        return [item.id for item in choose(shop.operations, kind, Scope(query=query)).items]
+
+    assert chosen("payload.note:bad") == [*unrecorded, recorded]
+    assert chosen("type:Charge -bad") == chosen("state:delayed") == [delayed]
+    assert chosen("error:carrier") == chosen("state:retrying") == [retrying]
+    assert chosen(MARKER) == []
+    assert estimate(shop.operations, "cancel", Scope(query="bad")) == 10
+    assert start(shop, "cancel", query="bad").moved == 10
+    assert sorted(chosen("bad", "restore")) == [*unrecorded, recorded]
+
+
+def test_a_query_finds_a_waiting_message_that_the_traces_take_for_dead(shop):
+    [revived] = shop.dead(1, note="bad")
+    with closing(Bus()) as unwatched:
+        dead_letters.retry(unwatched, revived, actor="ops")
+    assert start(shop, "cancel", query="bad state:queued").moved == 1
+
+
+@pytest.mark.parametrize("works_between_steps", [False, True])
+def test_running_many_now_keeps_their_order_and_puts_them_first(shop, works_between_steps):
+    shop.broken = False
+    for order in range(50):
+        shop.bus.dispatch(Charge(order, "soon"), delay=3600 - order)
+    shop.dispatch(Charge(50))
+    operation = start(shop, "hasten", query="soon")
+    if works_between_steps:
+        shop.work()
+    finish(shop, operation)
+    shop.work()
+    assert shop.charged == ([*range(20), 50, *range(20, 50)] if works_between_steps else [*range(51)])
 
 
 def test_delayed_messages_run_now_by_query(shop):
