@@ -12,10 +12,11 @@ from functools import cache
 import msgspec
 from msgspec import Struct
 
+from ..payloads import leaves, payload_data
 from ..storage.bulk import as_json, select_one
 from ..storage.counters import advance
 from .members import BLOCK_SIZE, MEMBER, MOST_LISTED, is_listed, to_bits, to_stored, union
-from .terms import Source, facet, of_value
+from .terms import UNPAIRED, Source, facet, of_value
 
 _LAST_CHARACTER = "\U0010ffff"
 _SCRUBBED_AT_ONCE = 5000
@@ -80,6 +81,16 @@ class BlockChanges:
             for term in of_value(path, text):
                 added[term] += members
         _change_block(connection, block, added, _by_term(self.removed))
+
+
+def forget_payloads(connection: sqlite3.Connection, keys: Iterable[int]) -> None:
+    """Before they are replaced. A word that a message's type has too comes back with its standing."""
+    for key in keys:
+        body = select_one(connection, "SELECT body FROM payloads WHERE message = ?", key)
+        found = {term for leaf in (leaves(payload_data(body)) if body else ()) for term in of_value(*leaf)}
+        # An error's text may need the mark too, and a needless one hides nothing.
+        removed = dict.fromkeys(found - {UNPAIRED}, MEMBER[key % BLOCK_SIZE])
+        _change_block(connection, key // BLOCK_SIZE, {}, removed)
 
 
 def forget(connection: sqlite3.Connection, block: int, keys: Sequence[int]) -> None:

@@ -14,7 +14,7 @@ from ...bus.diagnostics.failure import Failure
 from ..events import Event, Finished, Received, merged
 from ..payloads import leaves, preview
 from ..search import terms
-from ..search.index import BlockChanges
+from ..search.index import BlockChanges, forget_payloads
 from ..search.members import BLOCK_SIZE, MEMBER
 from ..state import Standing, derive, needs_vouching
 from ..story import Facts, Logged, Story
@@ -111,6 +111,7 @@ class Batch:
                 self._merge(story, old.key, old, commit, now)
         insert_rows(connection, "messages", _COLUMNS, self._messages, _OVERWRITE)
         if self._edited:
+            forget_payloads(connection, [key for (key,) in self._edited])
             sql = "UPDATE payloads SET body = NULL, preview = NULL, truncated = NULL WHERE message = ?"
             connection.executemany(sql, self._edited)
         insert_rows(connection, "payloads", _PAYLOAD_COLUMNS, self._payloads, _MERGE_PAYLOAD)
