@@ -82,5 +82,5 @@ def group(group_id: str, bus: str | None, traces: str | None, as_json: bool) -> 
 def write_note(group_id: str, words: tuple[str, ...], bus: str | None, traces: str | None) -> None:
     """Write a group's note. An empty text deletes it."""
     with opened(bus, traces, needs="store") as operations:
-        saved = set_note(operations.bus.store, group_id, " ".join(words), actor=actor())
+        saved = set_note(operations.bus.store, operations.sources(), group_id, " ".join(words), actor=actor())
     click.echo("The note is saved." if saved else "The note is deleted.")

@@ -69,11 +69,8 @@ def show_group(operations: Operations, request: Request, _: NoArguments) -> obje
 
 
 def write_note(operations: Operations, request: Request, note: NoteText) -> object:
-    return {
-        "note": set_note(
-            operations.bus.store, request.path_params["id"], note.text, actor=request.state.viewer.name
-        )
-    }
+    group_id, actor = request.path_params["id"], request.state.viewer.name
+    return {"note": set_note(operations.bus.store, operations.sources(), group_id, note.text, actor=actor)}
 
 
 routes = [

@@ -64,8 +64,12 @@ def group(request: Request) -> Response:
 
 
 def write_note(request: Request, form: Form) -> Response:
-    store, actor = request.state.operations.bus.store, request.state.viewer.name
-    note = set_note(store, request.path_params["id"], form.get("text", ""), actor=actor)
+    operations, group_id, actor = (
+        request.state.operations,
+        request.path_params["id"],
+        request.state.viewer.name,
+    )
+    note = set_note(operations.bus.store, operations.sources(), group_id, form.get("text", ""), actor=actor)
     return toast(request, "The note is saved." if note else "The note is deleted.")
 
 

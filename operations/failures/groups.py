@@ -12,7 +12,7 @@ from ...bus.stores.contract import Drop, Put, Record, Store
 from ...collector.model import Group, Summary
 from ...collector.reading.groups import read_extents, read_group
 from .. import audit
-from ..inputs import InputError, check_page_size, clean_id
+from ..inputs import InputError, NotFound, check_page_size, clean_id
 from ..sources import Sources
 from .common import InCommon, in_common
 
@@ -93,12 +93,15 @@ def group_view(sources: Sources, pasted: str) -> GroupView | None:
     )
 
 
-def set_note(store: Store, pasted: str, text: str, *, actor: str) -> Note | None:
+def set_note(store: Store, sources: Sources, pasted: str, text: str, *, actor: str) -> Note | None:
     """An empty text deletes it. It outlives the group's dead letters, in case the cause returns."""
     group_id, now = clean_group_id(pasted), store.now()
     text = "\n".join(text.strip().splitlines()).encode(errors="replace").decode()
     if len(text) > LONGEST_NOTE:
         raise InputError(f"The note has {len(text):,} characters. Keep it to {LONGEST_NOTE:,}.")
+    if not _notes(store, [group_id]) and not sources.traces(lambda traces: traces.count(f"group:{group_id}")):
+        sources.require_both()
+        raise NotFound(pasted, "failure group")
     note = Note(text, actor, now) if text else None
     record = Record(_NOTES, group_id, msgspec.json.encode(note), now, now + _NOTES_KEPT_FOR)
     store.commit([[Put(record) if note else Drop(_NOTES, group_id)]])

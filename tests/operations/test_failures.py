@@ -11,7 +11,7 @@ from buslens.bus import Retry, Secret
 from buslens.bus.diagnostics.failure import Failure, Frame
 from buslens.bus.errors import Conflict
 from buslens.collector.fingerprint import fingerprint
-from buslens.operations import InputError, audit
+from buslens.operations import InputError, NotFound, audit
 from buslens.operations.documents import to_json
 from buslens.operations.failures.contrast import differences
 from buslens.operations.failures.editing import Editor, with_assignments
@@ -45,7 +45,13 @@ def test_groups_count_their_dead_letters_and_outlive_the_traces(shop):
     before = {group.id: (group.latest.error_type, group.count, sum(group.deaths)) for group in groups(shop)}
     assert list(before.values()) == [("ConnectionError", 1, 1), ("ValueError", 4, 4)]
     declined = list(before)[1]
-    set_note(shop.bus.store, f" {declined.upper()} ", " Safe to retry.\r\nAsk payments. ", actor="ops")
+    set_note(
+        shop.bus.store,
+        shop.operations.sources(),
+        f" {declined.upper()} ",
+        " Safe to retry.\r\nAsk payments. ",
+        actor="ops",
+    )
 
     shop.delete("traces")
     shop.operations.attach()
@@ -167,6 +173,28 @@ def test_an_edit_changes_only_what_was_edited(shop, payout):
     assert audit.entries(shop.bus.store).items[0].reason == "A typo"
     with pytest.raises(Conflict):
         editor.retry(edited, actor="ops", reason="Twice")
+
+
+def test_an_edited_payload_is_found_by_its_new_values_alone(shop):
+    edited, untouched = shop.dead(2, note="blue charge")
+    editor = Editor(shop.operations, edited)
+    editor.retry(editor.draft().payload.replace("blue charge", "red parcel"), actor="ops", reason="Colour")
+
+    def found(query):
+        return shop.collector.traces.ids(query)
+
+    for _ in ("before it runs again", "after"):
+        assert found("red") == found('payload.note:"red parcel"') == found("payload.order:0") == [edited]
+        assert found("payload.note:blue*") == [untouched]
+        assert found("charge") == [edited, untouched]
+        shop.work()
+
+
+def test_a_note_on_a_group_that_never_existed_is_refused(shop):
+    shop.dead()
+    with pytest.raises(NotFound, match="No failure group has the id"):
+        set_note(shop.bus.store, shop.operations.sources(), "0123456789ab", "Known", actor="ops")
+    assert audit.entries(shop.bus.store).items == []
 
 
 def test_masked_values_follow_their_items_when_a_list_is_reordered(shop, payout):

@@ -50,7 +50,7 @@ def fill(depot):
     ).id
     *_, removed = depot.dead_letters(4, ValueError(MARKUP), details={MARKUP: MARKUP})
     group = operations.message(chain).summary.group
-    set_note(depot.bus.store, group, MARKUP, actor=MARKUP)
+    set_note(depot.bus.store, operations.sources(), group, MARKUP, actor=MARKUP)
     control.start(
         operations, "remove", choose(operations, "remove", Scope(ids=[removed])), actor=MARKUP, reason=MARKUP
     )
