@@ -21,6 +21,7 @@ from .state import KeyState
 
 LANE_PREFIX = "limited/"
 _LONGEST_SLEEP = 3600.0
+_HELD_RANK = 1e9
 
 
 class Lane(Struct, array_like=True):
@@ -137,8 +138,10 @@ class Board:
 
     def _guarded_states(self) -> Iterator[Put]:
         for state, version in self._states.values():
-            # Largest backlog first, and a key that is held shut before an idle one.
-            rank, expires = state.waiting + state.is_shut(self.now) / 2, state.expires(self.now)
+            # Keys that need an operator come first, so that none is missed; then the largest backlog.
+            is_held = state.is_tripped or state.paused_by is not None
+            rank = is_held * _HELD_RANK + state.waiting + state.is_shut(self.now) / 2
+            expires = state.expires(self.now)
             yield Put(
                 Record(keys_space(state.key.limit), state.key.digest, _encode(state), rank, expires), version
             )

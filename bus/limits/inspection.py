@@ -56,7 +56,7 @@ def known_limits(store: Store) -> list[KnownLimit]:
 def key_states(
     store: Store, limit: str, *, after: tuple[float, str] | None = None, count: int = 20
 ) -> list[tuple[KeyState, tuple[float, str]]]:
-    """Largest backlog first, each with the `after` that goes on from it."""
+    """Open breakers and paused keys, then the largest backlog; each with the `after` that goes on from it."""
     records = store.records(keys_space(limit), after=after, descending=True, limit=count)
     return [(read_state(record.value), (record.rank, record.key)) for record in records]
 
