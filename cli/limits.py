@@ -25,7 +25,7 @@ def limits(
     traces: str | None,
     as_json: bool,
 ) -> None:
-    """Show each limit's keys, largest backlog first."""
+    """Show each limit's keys: those held shut, then the largest backlog."""
     with opened(bus, traces, needs="store") as operations:
         found = require_answer(
             limit_list(operations.sources(), name=name, key=key, cursor=cursor, count=limit)

@@ -1,4 +1,4 @@
-"""Each limit and its keys, largest backlog first. Only a page of keys is ever read."""
+"""Each limit and its keys: those held shut, then the largest backlog. Only a page of keys is ever read."""
 
 import math
 import re

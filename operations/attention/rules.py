@@ -15,7 +15,8 @@ from ...collector.reading.groups import read_extents, read_group
 from ...collector.reading.relations import STALLED_AFTER, count_chains
 from ...collector.search.grammar import term
 from ...collector.storage.presence import read_workers
-from ..limits import limit_list
+from ..inputs import MAX_PAGE_SIZE
+from ..limits import KeyView, limit_list
 from ..sources import Sources
 from ..stats import QueueStats, Stats
 from ..wording import counted, key_name, short_name
@@ -27,6 +28,7 @@ RECENT = 900.0
 _EXPORT_LATE_AFTER = 60.0
 _NEW_FOR = 3600.0
 _MOST_GROUPS = 10
+_MOST_KEYS = 10
 _GROWING_FROM = 20
 _GROWING_FOR = 20.0
 # A worker marks the traces about every 11 seconds.
@@ -154,26 +156,46 @@ def _pauses(evidence: _Evidence) -> Verdicts:
 
 
 def _keys(evidence: _Evidence) -> Verdicts:
-    for key in (key for limit in limit_list(evidence.sources).items for key in limit.keys):
-        name = key_name(LimitKey(key.limit, key.digest, key.label))
-        links = (Link("Limits", "/limits?" + urlencode({"limit": key.limit, "key": key.digest})),)
-        if key.open:
+    """Held keys are listed first, so a second, longer read is needed only when they fill the first."""
+    for limit in limit_list(evidence.sources, count=_MOST_KEYS).items:
+        yield from map(_held_key, filter(_is_held, limit.keys))
+        if not (limit.next and _is_held(limit.keys[-1])):
+            continue
+        rest = limit_list(evidence.sources, name=limit.name, cursor=limit.next, count=MAX_PAGE_SIZE).items
+        if others := [_held_key(key) for each in rest for key in each.keys if _is_held(key)]:
+            yield from (Undecided(finding.id) for finding in others)
+            at_least = "At least " if len(others) == MAX_PAGE_SIZE else ""
             yield Finding(
-                id=f"breaker:{key.digest}",
+                id=f"held:{limit.name}",
                 severity="warning",
-                text=f"The breaker {name} is open, with {key.waiting:,} waiting",
-                cure=f"{counted(key.used, 'failure')} in a row opened it. A trial that succeeds closes it.",
-                links=links,
+                text=f"{at_least}{counted(len(others), 'more key')} of {limit.name} open or paused",
+                cure="They head the limit's list of keys.",
+                links=(Link("Limits", "/limits?" + urlencode({"limit": limit.name})),),
             )
-        elif key.paused_by is not None:
-            text = f"{name} is paused, with {key.waiting:,} waiting"
-            yield Finding(
-                id=f"paused:{key.digest}",
-                severity="warning",
-                text=text,
-                cure=f"{key.paused_by} paused it.",
-                links=links,
-            )
+
+
+def _is_held(key: KeyView) -> bool:
+    return key.open or key.paused_by is not None
+
+
+def _held_key(key: KeyView) -> Finding:
+    name = key_name(LimitKey(key.limit, key.digest, key.label))
+    links = (Link("Limits", "/limits?" + urlencode({"limit": key.limit, "key": key.digest})),)
+    if key.open:
+        return Finding(
+            id=f"breaker:{key.digest}",
+            severity="warning",
+            text=f"The breaker {name} is open, with {key.waiting:,} waiting",
+            cure=f"{counted(key.used, 'failure')} in a row opened it. A trial that succeeds closes it.",
+            links=links,
+        )
+    return Finding(
+        id=f"paused:{key.digest}",
+        severity="warning",
+        text=f"{name} is paused, with {key.waiting:,} waiting",
+        cure=f"{key.paused_by} paused it.",
+        links=links,
+    )
 
 
 def _workers(evidence: _Evidence) -> Verdicts:
