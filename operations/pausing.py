@@ -8,7 +8,8 @@ from msgspec import Struct
 from ..bus.controls import pauses
 from ..bus.errors import Conflict
 from ..bus.limits.inspection import find_key
-from ..collector.search.grammar import parse
+from ..bus.messages.headers import decode_headers
+from ..collector.search.grammar import parse, term
 from . import audit
 from .inputs import InputError
 from .names import key_named, queue_named, type_named
@@ -51,6 +52,11 @@ def set_paused(operations: Operations, target: Target, paused: bool, *, actor: s
         subject, link = f"the {field} {name if field == 'queue' else short_name(name)}", "/queues"
         if not paused:
             pauses.active_pause(store, field, name)
+        elif _runs_in_its_caller(operations, field, name):
+            raise Conflict(
+                f"Messages of {subject} run in their callers, on a sync transport, so a pause would not "
+                "hold them. Route them to a queue first."
+            )
         if not target.dry_run:
             pauses.pause(store, field, name, actor=actor) if paused else pauses.resume(store, field, name)
     if not target.dry_run:
@@ -63,6 +69,19 @@ def set_paused(operations: Operations, target: Target, paused: bool, *, actor: s
             link=link,
         )
     return Switched(subject, paused, target.dry_run)
+
+
+def _runs_in_its_caller(operations: Operations, field: str, name: str) -> bool:
+    """Judged by its latest message, since the dashboard and the commands need not have the routes."""
+    latest = operations.sources().traces(lambda traces: traces.messages(term(field, name), None, 1).items)
+    ids = [summary.id for summary in latest or ()] or [
+        row.id
+        for row in operations.bus.store.rows(queue=name if field == "queue" else None, descending=True)
+        if field == "queue" or decode_headers(row.headers).type == name
+    ]
+    view = operations.message(ids[0]) if ids else None
+    first = view.attempts[0] if view and view.attempts else None
+    return first is not None and first.worker is None and first.outcome != "lost"
 
 
 def _named(target: Target) -> tuple[Literal["queue", "type", "key"], str, str | None]:

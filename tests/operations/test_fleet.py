@@ -174,3 +174,29 @@ def test_failures_are_news_for_a_while_and_an_open_breaker_is_named(studio):
     }
     studio.clock.ahead += 1000
     assert findings(studio)["dead"] == "2 dead letters to look at"
+
+
+def test_a_paused_key_is_named_however_many_have_a_larger_backlog(studio):
+    studio.route(limits=[RateLimit("api", 1, per=60, key=by_tenant)])
+    busy = [f"busy{number}" for number in range(12)]
+    studio.bus.dispatch_many([Render(0, "quiet"), *(Render(n, tenant) for tenant in busy for n in range(3))])
+    studio.work()
+    switch(studio, True, key="quiet")
+    assert findings(studio)["paused"] == "api for quiet is paused, with 0 waiting"
+    for tenant in busy:
+        switch(studio, True, key=tenant)
+    assert findings(studio)["held"] == "3 more keys of api open or paused"
+
+
+@pytest.mark.parametrize("target", [{"queue": "hooks"}, {"type": "Render"}])
+@pytest.mark.parametrize("traced", [True, False])
+def test_a_pause_that_would_not_hold_a_sync_transport_is_refused(studio, target, traced):
+    studio.route(transport="hooks")
+    if not traced:
+        studio.collector.close()
+        studio.fail(0)
+    studio.send(1)
+    studio.collector.flush()
+    with pytest.raises(Conflict, match="run in their callers"):
+        switch(studio, True, **target)
+    assert studio.operations.stats().pauses == []
