@@ -12,6 +12,9 @@ from starlette.responses import Response
 
 from ..bus.errors import ConfigurationError
 
+_SHORTEST_TOKEN = 16
+_FEWEST_DIFFERENT = 8
+
 
 @dataclass(frozen=True)
 class Viewer:
@@ -28,7 +31,15 @@ AuthFunction = Callable[[Request], Verdict | Awaitable[Verdict]]
 class TokenAuth:
     """One shared token, sent as a Bearer header or swapped for a cookie."""
 
-    def __init__(self, token: str) -> None:
+    def __init__(self, token: str, name: str = "The dashboard's token") -> None:
+        if not (token.isascii() and token.isprintable()):
+            raise ConfigurationError(f"{name} must be printable ASCII, since it travels in a header.")
+        # Limiting wrong guesses instead would let any stranger lock the operators out.
+        if len(token) < _SHORTEST_TOKEN or len(set(token)) < _FEWEST_DIFFERENT:
+            raise ConfigurationError(
+                f"{name} could be guessed: it needs {_SHORTEST_TOKEN} characters or more, "
+                f"{_FEWEST_DIFFERENT} of them different. `openssl rand -hex 24` makes a good one."
+            )
         self._token = token.encode()
         # The cookie goes to every port of its host, so it must not be the token itself.
         self._cookie = hmac.new(self._token, b"buslens cookie", hashlib.sha256).hexdigest()
@@ -87,10 +98,6 @@ def auth_from(auth: str | AuthFunction) -> TokenAuth | FunctionAuth:
         raise ConfigurationError(
             "The dashboard needs auth: a token that is not empty, or a function of the request. "
             "secrets.token_urlsafe() makes a good token."
-        )
-    if not (auth.isascii() and auth.strip().isprintable()):
-        raise ConfigurationError(
-            "The dashboard's token must be printable ASCII, since it travels in a header."
         )
     return TokenAuth(auth.strip())
 

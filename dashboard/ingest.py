@@ -19,7 +19,7 @@ class Ingest:
                 "The ingest token must differ from the dashboard's own, since every host holds it."
             )
         self._collector = collector
-        self._auth = TokenAuth(token) if token else None
+        self._auth = TokenAuth(token, "The ingest token") if token else None
 
     async def answer(self, request: Request) -> Response:
         if self._auth is None:

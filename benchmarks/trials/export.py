@@ -37,7 +37,7 @@ def export(count: int) -> float:
 
 def remote_ingest(count: int) -> float:
     """Messages a second that one dashboard stores, their sending and their running arriving apart."""
-    os.environ["BUSLENS_INGEST_TOKEN"] = "benchmark"
+    os.environ["BUSLENS_INGEST_TOKEN"] = "a-token-for-the-benchmark"
     port = _record(count, remote=True)
     with (
         running(("buslens", "dashboard", "--port", str(port))) as dashboard,

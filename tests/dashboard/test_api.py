@@ -7,8 +7,8 @@ from support.shop import MARKER, Charge, Ship
 
 @pytest.fixture
 def api(shop, serve):
-    client = serve(Dashboard(shop.bus, shop.collector, auth="token"))
-    client.headers["Authorization"] = "bearer token"
+    client = serve(Dashboard(shop.bus, shop.collector, auth="a-token-for-tests"))
+    client.headers["Authorization"] = "bearer a-token-for-tests"
     return client
 
 

@@ -104,10 +104,10 @@ def test_the_links_token_is_swapped_for_a_cookie_and_leaves_the_url(shop, serve)
 
 
 def test_two_dashboards_on_one_host_keep_their_own_cookies(shop, serve):
-    first, second = serve(dashboard(shop)), serve(dashboard(shop, auth="another-token"))
+    first, second = serve(dashboard(shop)), serve(dashboard(shop, auth="another-token-for-tests"))
     first.get(f"/?token={TOKEN}")
     assert first.get(f"{second.base_url}/api/stats").status_code == 401
-    first.get(f"{second.base_url}/?token=another-token")
+    first.get(f"{second.base_url}/?token=another-token-for-tests")
     assert first.get(f"{second.base_url}/api/stats").status_code == first.get("/api/stats").status_code == 200
 
 
@@ -178,10 +178,15 @@ def test_nothing_but_true_or_a_viewer_lets_a_request_in(shop, serve, auth, statu
     assert [client.get(path, headers=closing).status_code for path in ("/", "/api/stats")] == [status, status]
 
 
-@pytest.mark.parametrize("auth", [None, "", "  ", True, b"token", "señal"])
+@pytest.mark.parametrize("auth", [None, "", "  ", True, b"token", "señal" * 4, "hunter2", "abc" * 20])
 def test_auth_is_required(shop, auth):
     with pytest.raises(ConfigurationError, match="token"):
         dashboard(shop, auth=auth)
+
+
+def test_a_short_ingest_token_is_refused(shop):
+    with pytest.raises(ConfigurationError, match="ingest token could be guessed"):
+        dashboard(shop, ingest_token="hunter2")
 
 
 def test_bodies_are_limited(shop, serve):

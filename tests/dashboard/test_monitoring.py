@@ -52,7 +52,7 @@ def look(shop, alerts, after=0):
 def test_two_dashboards_that_nobody_opens_tell_each_incident_once(shop, hook):
     def dashboard():
         alerts = Alerts(hook.url, public_url="https://ops.example.com/bus/", grace=0)
-        return closing(Dashboard(shop.bus, shop.collector, auth="token", alerts=alerts))
+        return closing(Dashboard(shop.bus, shop.collector, auth="a-token-for-tests", alerts=alerts))
 
     dead = shop.dead(2, note="<!channel> @here")
     with dashboard(), dashboard():
