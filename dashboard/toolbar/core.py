@@ -1,8 +1,10 @@
 """What the ASGI and WSGI toolbars share: who is served, one request's record, and the change to its page."""
 
+import gzip
 import ipaddress
 import logging
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -29,7 +31,7 @@ from .watching import WATCHER, Watch, current_watch
 PATH = "/_buslens"
 EDITOR = "vscode://file{path}:{line}"
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
-_FILE_HEADERS = {"content-encoding", "content-disposition", "content-range", "accept-ranges", "last-modified"}
+_FILE_HEADERS = {"content-disposition", "content-range", "accept-ranges", "last-modified"}
 _LONGEST_TARGET = 500
 
 Headers = list[tuple[str, str]]
@@ -158,19 +160,21 @@ class Exchange:
             and self._visit.method != "HEAD"
             and status not in (204, 206, *range(300, 400))
             and _value(headers, "content-type").lower().startswith("text/html")
+            and _value(headers, "content-encoding").lower() in ("", "gzip")
             and _FILE_HEADERS.isdisjoint(name.lower() for name, _ in headers)
         )
 
     def with_bar(self, headers: Headers, first: bytes, is_all: bool) -> tuple[Headers, bytes]:
         """The response with the bar, if its first chunk is the whole of a page; otherwise as it was."""
         declared = _value(headers, "content-length")
-        if (
-            not (declared == str(len(first)) if declared else is_all)
-            or (end := first.lower().rfind(b"</body>")) < 0
-        ):
+        if not (declared == str(len(first)) if declared else is_all):
+            return headers, first
+        is_zipped = bool(_value(headers, "content-encoding"))
+        html = _unzipped(first) if is_zipped else first
+        if (end := html.lower().rfind(b"</body>")) < 0:
             return headers, first
         policies = [value for name, value in headers if name.lower().startswith("content-security-policy")]
-        if (leave := leave_of(policies, first)) is None:
+        if (leave := leave_of(policies, html)) is None:
             return headers, first
         attributes = {
             "src": Links(self._base).asset("toolbar.js"),
@@ -183,7 +187,8 @@ class Exchange:
         written = "".join(
             f' {name}="{escape(value)}"' for name, value in attributes.items() if value is not None
         )
-        page = b"%b<script defer%b></script>%b" % (first[:end], written.encode(), first[end:])
+        page = b"%b<script defer%b></script>%b" % (html[:end], written.encode(), html[end:])
+        page = gzip.compress(page, compresslevel=1) if is_zipped else page
         # With its ETag, a later 304 would bring back this request's bar.
         kept = [header for header in headers if header[0].lower() not in ("content-length", "etag")]
         return [*kept, ("Content-Length", str(len(page)))], page
@@ -207,6 +212,14 @@ def _kind(headers: Mapping[str, str]) -> str:
         if headers.get("sec-fetch-dest", "document") == "document" and "x-requested-with" not in headers
         else "fetch"
     )
+
+
+def _unzipped(body: bytes) -> bytes:
+    """Empty for a damaged body, which is then passed on as it is."""
+    try:
+        return gzip.decompress(body)
+    except (OSError, EOFError, zlib.error):
+        return b""
 
 
 def _address(target: str) -> str:

@@ -21,6 +21,19 @@ BAR = re.compile(rb"<script defer [^>]*></script>")
 asgi_only = pytest.mark.parametrize("site", ["asgi"], indirect=True)
 
 
+def test_a_gzipped_page_gains_the_bar_and_stays_gzipped(site):
+    response = site.serve(lambda path: (gzip.compress(PAGE), 200, {"content-encoding": "gzip"})).get("/")
+    assert BAR.subn(b"", response.content) == (PAGE, 1)
+    assert response.headers["content-encoding"] == "gzip"
+    assert int(response.headers["content-length"]) == response.num_bytes_downloaded
+
+
+def test_damaged_gzip_is_passed_on_as_it_is(site):
+    damaged = gzip.compress(PAGE)[:-9]
+    with site.serve(lambda path: (damaged, 200, {"content-encoding": "gzip"})).stream("GET", "/") as response:
+        assert b"".join(response.iter_raw()) == damaged
+
+
 def test_a_page_gains_one_script_and_the_right_length(site):
     client = site.serve(lambda path: (PAGE, 200, {"etag": '"a"'}))
     response = client.get("/")
@@ -33,7 +46,10 @@ def test_a_page_gains_one_script_and_the_right_length(site):
 @pytest.mark.parametrize(
     ("method", "asked", "body", "status", "headers"),
     [
-        pytest.param("GET", {}, gzip.compress(PAGE, 0), 200, {"content-encoding": "gzip"}, id="gzip"),
+        pytest.param(
+            "GET", {}, gzip.compress(b"<li>"), 200, {"content-encoding": "gzip"}, id="gzip-fragment"
+        ),
+        pytest.param("GET", {}, PAGE, 200, {"content-encoding": "compress"}, id="other-encoding"),
         pytest.param("HEAD", {}, PAGE, 200, {}, id="head"),
         pytest.param("GET", {}, b"", 304, {"etag": '"a"'}, id="not-modified"),
         pytest.param("GET", {}, PAGE, 206, {"content-range": "bytes 0-87/900"}, id="range"),
