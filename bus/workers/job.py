@@ -132,6 +132,8 @@ class Job:
         plan = self.plan or bus.catalog.plan_named(name).for_copy(self.envelope.headers.only)
         try:
             self.envelope = replace(self.envelope, message=plan.codec.decode(self.envelope.body or b""))
+        except DecodingError:
+            raise
         except BaseException as error:
             raise DecodingError(
                 f"The stored {name} does not fit its class: {error}. Give new fields a default, "
