@@ -6,14 +6,23 @@ from typing import Any, Protocol, get_type_hints
 
 import msgspec
 
-from ..errors import EncodingError
+from ..errors import DecodingError, EncodingError
 from ..quantities import format_size
 from . import pydantic_models
 from .fields import first_difference, first_leaf, has_fields
+from .nesting import LONGEST_SURELY_SHALLOW, TOO_DEEP, is_too_deep
 
 MAX_BODY = 16 * 1024 * 1024
 
 Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+class TooLarge(EncodingError):
+    """A body past the limit on size."""
+
+
+class TooDeep(DecodingError):
+    """A body past the limit on nesting."""
 
 
 class Codec(Protocol):
@@ -62,6 +71,8 @@ class JsonCodec:
             ) from error
 
     def decode(self, body: bytes) -> Any:
+        if len(body) > LONGEST_SURELY_SHALLOW and is_too_deep(body):
+            raise TooDeep(f"The stored body {TOO_DEEP}. Dispatch a flatter message in its place.")
         if self._upgrade:
             body = _encode(self._upgrade(msgspec.json.decode(body)))
         return self._decode(body)
@@ -73,7 +84,7 @@ def encode_checked(codec: Codec, message: Any) -> bytes:
     try:
         body = codec.encode(message)
         if len(body) > MAX_BODY:
-            raise EncodingError(
+            raise TooLarge(
                 f"{name} is {format_size(len(body))} when encoded, over the limit of "
                 f"{format_size(MAX_BODY)}. Store the data elsewhere, and send a reference to it."
             )
@@ -81,8 +92,10 @@ def encode_checked(codec: Codec, message: Any) -> bytes:
         difference = first_difference(message, copy) if isinstance(codec, JsonCodec) else None
     except EncodingError:
         raise
+    except TooDeep:
+        raise EncodingError(f"{name} {TOO_DEEP}. Flatten it, or send a reference to the data.") from None
     except RecursionError:
-        raise EncodingError(f"{name} contains itself, or is nested too deeply to be encoded.") from None
+        raise EncodingError(f"{name} contains itself, or {TOO_DEEP}.") from None
     except Exception as error:
         # The cause is dropped, since a validation error can quote a secret value.
         raise EncodingError(

@@ -11,6 +11,7 @@ from ...bus.controls.dead_letters import retry_edited
 from ...bus.diagnostics.redaction import MASK, redact_payload
 from ...bus.errors import Conflict
 from ...bus.messages.headers import UNREADABLE_TYPE
+from ...bus.messages.nesting import TOO_DEEP, is_too_deep
 from ...bus.quantities import format_size
 from ...collector.payloads import LARGEST_PAYLOAD, kept_payload
 from .. import audit
@@ -109,12 +110,9 @@ class Editor:
         edited = exact_json.decode(payload)
         if isinstance(self._stored, dict) and not isinstance(edited, dict):
             raise InputError("The payload must stay a JSON object, since the message keeps its type.")
-        try:
-            body = exact_json.encode(merged(self._stored, self._shown, edited))
-            redacted = exact_json.decode(redact_payload(body, self._message.headers.secrets))
-            return body, _displayed(edited, redacted, "")
-        except RecursionError:
-            raise InputError("This JSON is nested too deeply to edit.") from None
+        body = exact_json.encode(merged(self._stored, self._shown, edited))
+        redacted = exact_json.decode(redact_payload(body, self._message.headers.secrets))
+        return body, _displayed(edited, redacted, "")
 
     def _described(self, body: bytes, displayed: Any, *, retried: bool) -> Edit:
         is_changed = exact_json.decode(body) != self._stored
@@ -196,6 +194,8 @@ def _both_versions(message: StoredMessage) -> tuple[Any, Any]:
     if message.headers.type == UNREADABLE_TYPE:
         raise InputError("Its headers are damaged, so its secret fields are unknown and it cannot be edited.")
     body = message.row.body or b""
+    if is_too_deep(body):
+        raise InputError(f"Its payload {TOO_DEEP}, so it cannot be edited. Dispatch a flatter message.")
     kept = kept_payload(body, message.headers.secrets)
     if kept.truncated:
         raise InputError(

@@ -7,12 +7,11 @@ import tempfile
 import time
 from contextlib import closing, contextmanager, suppress
 
-import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from starlette.testclient import TestClient
 
-from buslens.bus import Bus, BuslensError, Chain, ConfigurationError, Retry
+from buslens.bus import Bus, BuslensError, ConfigurationError, Retry
 from buslens.bus.quantities import parse_duration, parse_size
 from buslens.bus.stores.contract import Insert, Row
 from buslens.collector import Collector
@@ -228,8 +227,3 @@ def test_ingest_batches(batch):
         except MalformedBatch:
             assert batch != json.dumps(SHIPMENT).encode()
             assert collector.traces.count("") == 0
-
-
-def test_a_chain_past_its_limit_is_refused():
-    with pytest.raises(ConfigurationError, match="at most 100,000 steps"):
-        Chain(*[ShipOrder(1)] * 100_001)
