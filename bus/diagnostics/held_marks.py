@@ -2,18 +2,17 @@
 
 import marshal
 from collections.abc import Callable, Iterable, Mapping
-from datetime import date, time, timedelta
+from datetime import date, datetime
 from decimal import Decimal
-from enum import Enum
 from functools import lru_cache
-from pathlib import PurePath
+from operator import attrgetter
 from types import NoneType
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from .marks import ANY_DEPTH, ANY_KEY, Steps, fields_of, marked_paths, step_to
 
-_LEAVES = (str, bytes, int, float, NoneType, date, time, timedelta, Decimal, UUID, Enum, PurePath)
+_LEAVES = frozenset({str, bytes, int, float, bool, NoneType, date, datetime, Decimal, UUID})
 _COLLECTIONS = (list, tuple, set, frozenset)
 # Below this, paths say "at any depth", so that a cycle ends and the headers stay small.
 _MOST_STEPS = 4
@@ -21,17 +20,19 @@ _MOST_STEPS = 4
 
 class _Layout(NamedTuple):
     marked: tuple[str, ...]
-    loose: tuple[tuple[str, str], ...]
-    """The attribute and path step of each field that could hold an object."""
+    fields: list[tuple[str, str]]
+    """The attribute and the path step of each that is not marked."""
+    read: Callable[[Any], Iterable[Any]]
+    """Gives their values."""
     is_container: bool
 
 
 def marks_of(value: object) -> tuple[str, ...]:
     """`marked_paths` of its class, and of each object that it holds now."""
-    marked, loose, is_container = _layout(type(value))
-    if not (loose or is_container):
-        return marked
+    marked, _, read, is_container = _layout(type(value))
     try:
+        if not is_container and _LEAVES.issuperset(map(type, read(value))):
+            return marked
         held = _held_marks(value)
     except Exception:
         # What cannot be read may hold marks.
@@ -42,23 +43,24 @@ def marks_of(value: object) -> tuple[str, ...]:
 def _held_marks(root: object) -> set[str]:
     found: set[str] = set()
     seen: dict[tuple[int, Steps], object] = {}
-    left: list[tuple[Any, Steps]] = [(root, ())]
+    left: list[tuple[Any, Steps, bool]] = [(root, (), False)]
     while left:
-        value, steps = left.pop()
+        value, steps, is_item = left.pop()
         if (id(value), steps) in seen:
             continue
         seen[id(value), steps] = value
-        marked, loose, is_container = _layout(kind := type(value))
+        marked, fields, _, is_container = _layout(kind := type(value))
         if steps:
             found.update(_below(steps, path) for path in marked)
         parts: Iterable[tuple[Any, Steps]] = ()
         if not is_container:
-            parts = [(getattr(value, name, None), _then(steps, step)) for name, step in loose]
-        elif not _is_built_in_throughout(value):
+            parts = [(getattr(value, name, None), _then(steps, step)) for name, step in fields]
+        # Only the outermost container is tested, since testing each level would take quadratic time.
+        elif is_item or not _is_built_in_throughout(value):
             is_keyed = issubclass(kind, Mapping)
             inner = _then(steps, ANY_KEY) if is_keyed else steps
             parts = ((part, inner) for part in (value.values() if is_keyed else value))
-        left += [part for part in parts if not issubclass(type(part[0]), _LEAVES)]
+        left += [(part, path, is_container) for part, path in parts if type(part) not in _LEAVES]
     return found
 
 
@@ -83,23 +85,17 @@ def _is_built_in_throughout(value: Any) -> bool:
 def _layout_of(kind: type) -> _Layout:
     if hasattr(kind, "get_secret_value"):
         # The name under which `plain_json` writes it.
-        return _Layout(("secret",), (), False)
+        return _Layout(("secret",), [], lambda _: (), False)
     try:
-        fields = [field for field in fields_of(kind) if not (field.marked or _holds_no_object(field.hint))]
+        fields = [
+            (each.name, step_to(key)) for each in fields_of(kind) if not each.marked for key in each.keys
+        ]
     except Exception:
         fields = []
-    loose = tuple((field.name, step_to(key)) for field in fields for key in field.keys)
-    return _Layout(marked_paths(kind), loose, issubclass(kind, (Mapping, *_COLLECTIONS)))
+    names = [name for name, _ in fields]
+    # Given one name, attrgetter would not make a tuple.
+    read = attrgetter(*names, names[0]) if names else lambda _: ()
+    return _Layout(marked_paths(kind), fields, read, issubclass(kind, (Mapping, *_COLLECTIONS)))
 
 
 _layout: Callable[[type], _Layout] = lru_cache(maxsize=4096)(_layout_of)
-
-
-def _holds_no_object(hint: Any) -> bool:
-    origin, arguments = get_origin(hint), [each for each in get_args(hint) if each is not ...]
-    if origin is Annotated:
-        return _holds_no_object(arguments[0])
-    if origin is None:
-        return isinstance(hint, type) and issubclass(hint, _LEAVES)
-    is_standard = origin.__module__ in ("builtins", "typing", "types", "collections.abc")
-    return origin is Literal or (is_standard and bool(arguments) and all(map(_holds_no_object, arguments)))

@@ -108,12 +108,12 @@ def _secrets_of(envelope: "Envelope") -> Iterator[str]:
     marked = envelope.headers.secrets + marks_of(envelope.message)
     # A codec's body may not be JSON, and a handler may have changed the message: neither is enough alone.
     for body in {envelope.body or b"", plain_json(envelope.message)}:
-        yield from _secrets_in(body, marked)
+        yield from secrets_in(body, marked)
     for stamp in envelope.headers.stamps:
-        yield from _secrets_in(plain_json(stamp.fields), stamp.secrets)
+        yield from secrets_in(plain_json(stamp.fields), stamp.secrets)
 
 
-def _secrets_in(body: bytes, marked: tuple[str, ...]) -> set[str]:
+def secrets_in(body: bytes, marked: tuple[str, ...]) -> set[str]:
     text = body.decode(errors="replace")
     search = _FieldSearch()
     if marked or may_hold_secret(text):

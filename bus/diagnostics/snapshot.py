@@ -7,10 +7,11 @@ import msgspec
 
 from .held_marks import marks_of
 from .plain import plain_json, text_of
-from .redaction import Redactor, redact_payload
+from .redaction import Redactor, redact_payload, secrets_in
 
 LARGEST_SNAPSHOT = 256 * 1024
 _LONGEST_DESCRIPTION = 2000
+_CUT_SECRETS = "… secrets"
 
 
 def snapshot(message: object) -> bytes:
@@ -19,7 +20,14 @@ def snapshot(message: object) -> bytes:
     if len(body) <= LARGEST_SNAPSHOT:
         return body
     # Once it is cut, the field that shows a value to be secret may be gone.
-    return shrunk(redact_payload(body, marks_of(message)))
+    marked = marks_of(message)
+    cut = shrunk(redact_payload(body, marked))
+    if not (values := secrets_in(body, marked)):
+        return cut
+    # They may recur in its logs and stamps. Under this name, redaction learns them and hides them.
+    data = msgspec.json.decode(cut)
+    fields = data if isinstance(data, dict) else {"…": data}
+    return msgspec.json.encode({**fields, _CUT_SECRETS: sorted(values)})
 
 
 def describe(value: object, redactor: Redactor | None = None) -> str:

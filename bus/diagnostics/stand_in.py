@@ -3,7 +3,7 @@
 The live one shows secrets in its text, its attributes and its frames' local variables.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from traceback import walk_tb
@@ -49,11 +49,13 @@ def _bare(kind: type[BaseException], text: str, members: list[BaseException]) ->
     return namesake
 
 
-@lru_cache(maxsize=1024)
-def _namesake(kind: type, base: type) -> type:
+def _new_namesake(kind: type, base: type) -> type:
     """Not a subclass of `kind`, since making one could run the application's code."""
     names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
     return type(kind.__name__, (base,), {**names, "__str__": lambda self: self.args[0]})
+
+
+_namesake: Callable[[type, type], type] = lru_cache(maxsize=1024)(_new_namesake)
 
 
 def _without_locals(live: TracebackType | None) -> TracebackType | None:
