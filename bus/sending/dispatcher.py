@@ -16,7 +16,7 @@ from ..errors import ConfigurationError
 from ..handling.context import Context, current_context
 from ..handling.drivers import Driver
 from ..handling.pipeline import as_one
-from ..messages.codec import encode_checked
+from ..messages.codec import TooLarge, encode_checked
 from ..messages.envelope import Envelope
 from ..messages.headers import ChainLink
 from ..messages.ids import new_id
@@ -208,6 +208,9 @@ class Dispatch:
             if not await self.packer.encode(plan, envelope, hand_over):
                 announce_discarded(self.bus, envelope, NOT_PASSED_ON)
         except BaseException as error:
+            if isinstance(error, TooLarge) and parcel.envelope.body is None:
+                # Redacting it for the traces would take many times longer than refusing it.
+                parcel.envelope = replace(parcel.envelope, message=None)
             discard(self.bus, unplaced, f"dispatch raised {type(error).__name__}")
             raise
         return parcel.receipt()

@@ -41,7 +41,9 @@ class Packer:
         if cause is None and (context := current_context.get()):
             cause = context.envelope
         parent, flow = (cause.id, cause.flow_id) if cause else (None, None)
-        headers = Headers(plan.name, bus.clock(), self._origin, parent, flow, marks_of(message))
+        # JSON refuses any object that the annotations do not name, so a stored message needs no search.
+        secrets = plan.secrets if queue and not plan.declared.codec else marks_of(message)
+        headers = Headers(plan.name, bus.clock(), self._origin, parent, flow, secrets)
         if request := cause.headers.request if cause else current_request.get():
             headers = replace(headers, request=request)
         envelope = Envelope(new_id(), message, headers, queue or plan.transport, None, True, queue is None)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from .. import signals
 from ..chains.chain import Remainder
+from ..diagnostics.held_marks import marks_of
 from ..errors import ConfigurationError, StoreError
 from ..handling.settle import Settlement
 from ..limits.uniqueness import Duplicate, Locks
@@ -157,4 +158,7 @@ def discard(bus: "Bus", parcels: Iterable[Parcel], reason: str) -> None:
 
 def announce_discarded(bus: "Bus", envelope: Envelope, reason: str) -> None:
     if signals.discarded.receivers:
+        if envelope.body is None:
+            # Never encoded, it may hold objects that its annotations do not name.
+            envelope = envelope.with_headers(secrets=marks_of(envelope.message))
         signals.discarded.emit(bus, signals.Discarded(envelope, bus.clock(), reason))

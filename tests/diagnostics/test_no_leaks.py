@@ -65,6 +65,10 @@ SEND = """
     print(bus.dispatch(Model(phrase="zqsix", doorCode="zqseven")).id)
     with contextlib.suppress(ValueError):
         bus.dispatch(Inline("zqeight", [Badge("zqnine")]))
+    with contextlib.suppress(ValueError):
+        bus.dispatch(Inline("zqeight", [Badge("zqten"), "long " * 60_000]))
+    with contextlib.suppress(ValueError):
+        bus.dispatch(Plain("", [], b"", "", Badge("zqrefused")))
 """
 
 
@@ -76,7 +80,8 @@ def test_only_the_handler_and_the_store_see_a_secret(project):
     assert "ValueError" in worker.stdout + worker.stderr
 
     listed = project.buslens("messages", "--json").stdout
-    assert sorted(item["state"] for item in json.loads(listed)["items"]) == ["dead", "dead", "failed"]
+    states = sorted(item["state"] for item in json.loads(listed)["items"])
+    assert states == ["dead", "dead", "discarded", "failed", "failed"]
     shown = [worker.stdout, worker.stderr, listed]
     for file in (project.folder / ".buslens").glob("traces.db*"):
         shown.append(file.read_text("latin-1"))
@@ -86,6 +91,6 @@ def test_only_the_handler_and_the_store_see_a_secret(project):
             story = project.buslens("failed", "show", message_id, "--json", "--traces", traces).stdout
             assert "[redacted]" in story
             shown.append(story)
-    numbers = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+    numbers = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "refused")
     secrets = [f"zq{number}" for number in numbers]
     assert [secret for secret in secrets if secret in "".join(shown)] == []
