@@ -22,8 +22,10 @@ _SECONDS_IN = {
     }.items()
     for spelling in spellings.split()
 }
-_BYTES_IN = {"b": 1} | {
-    prefix + suffix: 1024**power for power, prefix in enumerate("kmgt", 1) for suffix in ("", "b", "i", "ib")
+_BYTES_IN = dict.fromkeys(("b", "byte", "bytes"), 1) | {
+    spelling: 1024**power
+    for power, name in enumerate(("kilo", "mega", "giga", "tera"), 1)
+    for spelling in (*(name[0] + end for end in ("", "b", "i", "ib")), f"{name}byte", f"{name}bytes")
 }
 
 
@@ -40,8 +42,8 @@ def seconds(value: Duration, name: str, *, positive: bool = False) -> float:
 
 
 def parse_duration(text: str) -> float:
-    """Seconds in `90`, `90s`, `1.5 min` or `1h 30m`."""
-    cleaned = text.strip().lower()
+    """Seconds in `90`, `90s`, `1.5 min`, `1h 30m` or `1 hour and 30 minutes`."""
+    cleaned = re.sub(r"(?<=[a-z])(?:,?\s+and\b|,)", " ", _unquoted(text).replace("μ", "µ"))
     parts = re.findall(_AMOUNT, cleaned)
     if len(parts) == 1 and not parts[0][1]:
         parts = [(parts[0][0], "s")]
@@ -52,7 +54,7 @@ def parse_duration(text: str) -> float:
 
 def parse_size(text: str) -> int:
     """Bytes in `512M`, `512 MiB` or `1.5gb`. Every unit is a power of 1,024."""
-    match = re.fullmatch(_AMOUNT, text.strip().lower())
+    match = re.fullmatch(_AMOUNT, _unquoted(text))
     if not match or match[2] not in _BYTES_IN:
         raise ConfigurationError(f"{text!r} is not a size with a unit. Write it like 512M or 2 GiB.")
     return int(float(match[1]) * _BYTES_IN[match[2]])
@@ -76,6 +78,11 @@ def format_size(size: float) -> str:
     """`512 B`, `1.5 MiB`."""
     power = min(4, int(math.log2(max(size, 1)) // 10))
     return f"{_few_figures(size / 1024**power)} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def _unquoted(text: str) -> str:
+    """Some readers of environment files leave the quotes on."""
+    return text.strip().strip("\"'").strip().lower()
 
 
 def _few_figures(amount: float) -> str:

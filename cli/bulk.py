@@ -1,6 +1,5 @@
 """What the commands that act on many messages share: choosing them, the question, and the progress bar."""
 
-import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +17,7 @@ from ..operations.bulk.choosing import Scope, choose
 from ..operations.bulk.model import Kind, Operation
 from ..operations.bulk.stepping import step
 from ..operations.documents import to_json
-from ..operations.inputs import clean_id
+from ..operations.inputs import clean_ids
 from ..operations.wording import counted
 from .escaping import one_line
 from .options import (
@@ -142,7 +141,7 @@ def _with_progress(operations: Operations, operation: Operation) -> Operation:
 
 
 def _split(pasted: tuple[str, ...]) -> list[str]:
-    if ids := list(dict.fromkeys(filter(None, map(clean_id, re.split(r"[\s,;]+", " ".join(pasted)))))):
+    if ids := clean_ids(pasted):
         return ids
     raise click.UsageError("The id is empty.")
 

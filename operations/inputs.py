@@ -13,6 +13,7 @@ _QUOTES = "\"'`“”‘’"
 _AROUND_AN_ID = _QUOTES + "<>()[],;."
 _INVISIBLE = re.compile(r"[\u200b-\u200f\u2060\ufeff]")
 _LINK = re.compile(r".*/(?:messages|chains|groups)/([0-9a-f]+)(?:[/?#].*)?")
+_LABEL = re.compile(r"""^(?:#|(?:message_?)?id["']?[:=])""")
 
 
 class InputError(BuslensError, ValueError):
@@ -29,11 +30,17 @@ class NotFound(BuslensError, LookupError):
 
 
 def clean_id(pasted: str) -> str:
-    """An id as it is stored, whatever its case and the spaces, quotes or link around it."""
+    """An id as it is stored, whatever its case and the spaces, quotes, label or link around it."""
     cleaned = "".join(_INVISIBLE.sub("", pasted).split()).strip(_AROUND_AN_ID).lower()
     if link := _LINK.fullmatch(cleaned):
         return link[1]
+    cleaned = _LABEL.sub("", cleaned).strip(_AROUND_AN_ID)
     return cleaned.encode(errors="replace").decode()
+
+
+def clean_ids(pasted: Iterable[str]) -> list[str]:
+    """Each once, whether they come one by one or as lists with commas or spaces."""
+    return list(dict.fromkeys(filter(None, map(clean_id, re.split(r"[\s,;]+", " ".join(pasted))))))
 
 
 def check_page_size(limit: int) -> None:

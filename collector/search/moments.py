@@ -20,8 +20,11 @@ _DAY = (
     r"today|yesterday|\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.]\d{4}"
     rf"|(?:{_DAY_NUMBER}[\s-]*{_MONTH}|{_MONTH}\s*{_DAY_NUMBER})(?:[,\s-]+(?:19|20)\d\d)?"
 )
-_CLOCK = r"\d{1,2}(?::\d\d){1,2}(?:\.\d+)?(?:\s*[ap]m)?|\d{1,2}\s*[ap]m"
+_CLOCK = r"\d{1,2}(?::\d\d){1,2}(?:\.\d+|(?<=:\d\d:\d\d),\d{1,6})?(?:\s*[ap]m)?|\d{1,2}\s*[ap]m"
 _ZONE = r"\s*(?:z|utc|gmt)|\s*[+-]\d\d:?\d\d|[+-]\d\d"
+_WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?\.?,?\s+"
+# Recognised only to be refused: left over, one would become a word to search for.
+_ZONE_NAME = r"[ecmp][sd]t|[cew]es?t|[bijk]st|a[ecw][sd]t|nz[sd]t|msk|sgt|hkt|brt"
 # Matches as much as can belong to one time, so that one with spaces needs no quotes.
 MOMENT = re.compile(
     rf"""(?:
@@ -29,8 +32,12 @@ MOMENT = re.compile(
       | (?P<epoch>\d{{9,10}}(?:\.\d+)?) | (?P<milliseconds>\d{{13}})
       | (?:-|last\s+|past\s+)?(?P<length>{LENGTH})(?:\s+ago)?
       | (?:last|past)\s+(?P<unit>minute|hour|day|week)
-      | (?=\w)(?P<day>{_DAY})?
-        (?:(?(day)(?:t|,?\s+(?:at\s+)?))(?P<clock>{_CLOCK})(?P<zone>{_ZONE})?)?(?<=[\w.])
+      | (?=\w)(?:(?:{_WEEKDAY})?(?P<day>{_DAY}))?
+        (?:
+            (?(day)(?:t|,?\s+(?:at\s+)?))(?P<clock>{_CLOCK})
+            (?:(?P<zone>{_ZONE})|\s+(?P<zone_name>{_ZONE_NAME}))?
+            (?(day)(?:(?<=utc|gmt)\s+(?P<year>20\d\d))?|(?:\s+(?P<later_day>today|yesterday))?)
+        )?(?<=[\w.])
     )(?=\s|$)""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -49,8 +56,13 @@ def read_moment(text: str, now: float, *, end_of_day: bool) -> float:
         return float(match["epoch"] or int(match["milliseconds"]) / 1000)
     if match["length"] or match["unit"]:
         return now - parse_duration(match["length"] or f"1 {match['unit']}")
+    if match["zone_name"]:
+        raise QueryError(
+            f"Zone names are ambiguous. For “{match['zone_name']}”, write an offset like +01:00."
+        )
     try:
-        day = _read_day((match["day"] or "today").lower(), now)
+        named = " ".join(filter(None, (match["day"] or match["later_day"] or "today", match["year"])))
+        day = _read_day(named.lower(), now)
         if match["clock"]:
             return parser.parse(
                 (match["clock"] + (match["zone"] or "z")).upper().replace("MZ", "M Z"), default=day

@@ -9,7 +9,7 @@ from ...bus.diagnostics.redaction import Redactor
 from ...bus.messages.headers import decode_headers
 from ...bus.stores.contract import Row, RowState, Store
 from ..failures.groups import clean_group_id
-from ..inputs import InputError, clean_id
+from ..inputs import InputError, clean_id, clean_ids
 from ..names import key_named, queue_named, type_named
 from ..wording import key_name, short_name
 from .matching import BATCH, matching, traced_as, walk
@@ -107,7 +107,7 @@ def _check(scope: Scope) -> None:
 def _named(store: Store, state: RowState, scope: Scope) -> list[Item]:
     """One that the action does not fit stays in the set, so that it counts as skipped."""
     seen = {clean_id(key): death for key, death in (scope.deaths or {}).items()}
-    ids = list(dict.fromkeys(map(clean_id, scope.ids or ()))) or list(seen)
+    ids = clean_ids(scope.ids or ()) or list(seen)
     found = {
         row.id: item_of(row)
         for row in rows_of(store, ids)

@@ -61,6 +61,9 @@ def test_an_undone_removal_keeps_its_time_of_death_and_its_place(shop):
     "pasted",
     [
         "\ufeff“{}”\n",
+        "id={}",
+        '"id": "{}",',
+        "#{}",
         "https://ops.example.com/bus/messages/{}",
         "<http://localhost:8000/messages/{}/edit#top>",
     ],
