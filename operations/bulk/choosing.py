@@ -13,7 +13,7 @@ from ..inputs import InputError, clean_id, clean_ids
 from ..names import key_named, queue_named, type_named
 from ..wording import key_name, short_name
 from .matching import BATCH, matching, traced_as, walk
-from .model import UNFIT, Item, Kind, Selection
+from .model import UNFIT, Item, Kind, Selection, item_of
 
 if TYPE_CHECKING:
     from ..service import Operations
@@ -50,12 +50,12 @@ def choose(operations: "Operations", kind: Kind, scope: Scope) -> Selection:
         return Selection(_named(store, state, scope), "")
     if scope.group is not None:
         group = clean_group_id(scope.group)
-        items = _items(matching(operations, state, f"group:{group}"))
+        items = _once_each(matching(operations, state, f"group:{group}"))
         example = operations.traces.messages(f"group:{group}", None, 1).items
         cause = short_name(example[0].error_type or group) if example else group
         return Selection(items, f"that died of {cause}", group)
     if scope.query is not None:
-        items = _items(matching(operations, state, scope.query))
+        items = _once_each(matching(operations, state, scope.query))
         return Selection(items, f"matching {Redactor().text(scope.query.strip(), 200)}")
     return _from_the_store(operations, state, scope)
 
@@ -72,20 +72,16 @@ def estimate(operations: "Operations", kind: Kind, scope: Scope) -> int:
     return operations.traces.count(traced_as(state, query))
 
 
-def item_of(row: Row) -> Item:
-    return Item(row.id, row.deaths, row.revision)
-
-
 def rows_of(store: Store, ids: Sequence[str]) -> Iterator[Row]:
     for start in range(0, len(ids), BATCH):
         yield from store.rows(ids=ids[start : start + BATCH], limit=BATCH)
 
 
-def _items(rows: Iterable[Row]) -> list[Item]:
+def _once_each(walked: Iterable[Item]) -> list[Item]:
     """A dead letter that is retried and dies again during the walk stays chosen at the death first seen."""
     items: dict[str, Item] = {}
-    for row in rows:
-        items.setdefault(row.id, item_of(row))
+    for item in walked:
+        items.setdefault(item.id, item)
     return list(items.values())
 
 
@@ -128,8 +124,8 @@ def _from_the_store(operations: "Operations", state: RowState, scope: Scope) -> 
             key is None or any(each.digest == key.digest for each in headers.keys)
         )
 
-    items = _items(
-        row for rows in walk(store, state, queue) for row in rows if not (name or key) or fits(row)
+    items = _once_each(
+        item_of(row) for rows in walk(store, state, queue) for row in rows if not (name or key) or fits(row)
     )
     parts = (
         name and f"of type {short_name(name)}",

@@ -8,8 +8,8 @@ from ...bus.messages.ids import new_id
 from .. import audit
 from ..inputs import InputError
 from . import records
-from .choosing import item_of, rows_of
-from .model import DEFAULT_PACE, MAX_PACE, Item, Kind, Operation, Run, Selection, Status
+from .choosing import rows_of
+from .model import DEFAULT_PACE, MAX_PACE, Item, Kind, Operation, Run, Selection, Status, item_of
 from .stepping import step
 
 if TYPE_CHECKING:

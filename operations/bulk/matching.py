@@ -7,6 +7,7 @@ from ...bus.stores.contract import Row, RowState, Store
 from ...collector.reading.stored_rows import matching_rows, searchable
 from ...collector.search.grammar import narrowed, parse
 from ..inputs import InputError
+from .model import Item, item_of
 
 if TYPE_CHECKING:
     from ..service import Operations
@@ -32,7 +33,7 @@ def traced_as(state: RowState, query: str) -> str:
     return narrowed(f"state:{','.join(_TRACED_AS[state])}", query)
 
 
-def matching(operations: "Operations", state: RowState, query: str) -> Iterator[Row]:
+def matching(operations: "Operations", state: RowState, query: str) -> Iterator[Item]:
     _check(query)
     operations.attach()
     operations.collector.catch_up() if state == "dead" else operations.collector.flush()
@@ -42,14 +43,14 @@ def matching(operations: "Operations", state: RowState, query: str) -> Iterator[
     for rows in walk(store, state):
         with traces.reading() as connection:
             known = searchable(connection, [row.id for row in rows], _TRACED_AS[state])
-        batches.append((rows, [row.id for row in rows if row.id not in known]))
+        batches.append(([*map(item_of, rows)], [row.id for row in rows if row.id not in known]))
     found = set(traces.ids(traced_as(state, query)))
-    for rows, unknown in batches:
+    for items, unknown in batches:
         found.difference_update(unknown)
         for start in range(0, len(unknown), _BODIES_AT_ONCE):
             if whole := store.rows(ids=unknown[start : start + _BODIES_AT_ONCE], state=state, bodies=True):
                 found.update(matching_rows(whole, query, store.now()))
-        yield from (row for row in rows if row.id in found)
+        yield from (item for item in items if item.id in found)
 
 
 def _check(query: str) -> None:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ...bus.stores.contract import Row
 from ..wording import counted
 
 Kind = Literal["retry", "careful", "remove", "cancel", "hasten", "restore"]
@@ -37,6 +38,10 @@ class Item(Struct, frozen=True, array_like=True, gc=False):
     id: str
     deaths: int
     revision: int
+
+
+def item_of(row: Row) -> Item:
+    return Item(row.id, row.deaths, row.revision)
 
 
 class Selection(Struct, frozen=True):

@@ -9,8 +9,8 @@ from ...bus.controls.waiting import cancel_rows, hasten_rows, with_fronts_of
 from ...bus.stores.contract import Row, Store
 from ..leases import Lease
 from . import careful, records
-from .choosing import STATE_OF, item_of, rows_of
-from .model import UNFIT, Flight, Item, Kind, Run
+from .choosing import STATE_OF, rows_of
+from .model import UNFIT, Flight, Item, Kind, Run, item_of
 
 if TYPE_CHECKING:
     from ..service import Operations
@@ -113,7 +113,7 @@ def _end_if_done(run: Run, now: float) -> None:
     if operation.status in ("running", "paused") and not (operation.left or run.moving or run.awaited):
         operation.status = "done"
     if operation.status not in ("running", "paused"):
-        operation.ended_at = operation.ended_at or now
+        operation.ended_at, run.fronts = operation.ended_at or now, {}
 
 
 def _rows(store: Store, items: list[Item]) -> dict[str, Row]:
