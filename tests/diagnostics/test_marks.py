@@ -158,3 +158,16 @@ def test_marks_are_found_on_objects_that_no_annotation_names(held):
 def test_plain_data_and_declared_classes_add_no_marks():
     assert marks_of(Parcel("a", {"pin": [1, {"b": None}]})) == ()
     assert marks_of(Wallet([Card("1", "visa")])) == ("cards.pin",)
+
+
+def test_a_held_mark_reaches_the_headers_of_a_message_with_its_own_codec(bus):
+    class Loose:
+        encode, decode = staticmethod(msgspec.json.encode), staticmethod(msgspec.json.decode)
+
+    bus.message(codec=Loose())(Parcel)
+    bus.route(Parcel, queue="post")
+    sent = bus.dispatch(Parcel("shown", Card("zq1", "visa")))
+    assert json.loads(redact_payload(sent.body, sent.headers.secrets))["content"] == {
+        "pin": MASK,
+        "brand": "visa",
+    }
