@@ -104,6 +104,11 @@ def redact_stamps(
     return tuple(EncodedStamp(stamp.type, shown) for stamp, shown in zip(stamps, fields, strict=True))
 
 
+def marks_for_own_codec(message: object) -> tuple[str, ...]:
+    """Its body may show no names. Any mark at all has a body that is not JSON masked whole."""
+    return marks_of(message) or ((f"{ANY_DEPTH}.secret",) if secrets_in(plain_json(message), ()) else ())
+
+
 def _secrets_of(envelope: "Envelope") -> Iterator[str]:
     marked = envelope.headers.secrets + marks_of(envelope.message)
     # A codec's body may not be JSON, and a handler may have changed the message: neither is enough alone.

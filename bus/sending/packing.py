@@ -9,6 +9,7 @@ from .. import signals
 from ..chains.chain import Remainder
 from ..chains.stored import StoredStep, store_rest
 from ..diagnostics.held_marks import marks_of
+from ..diagnostics.redaction import marks_for_own_codec
 from ..handling.context import Context, current_context
 from ..handling.instruments import stamped
 from ..handling.middleware import through
@@ -41,8 +42,11 @@ class Packer:
         if cause is None and (context := current_context.get()):
             cause = context.envelope
         parent, flow = (cause.id, cause.flow_id) if cause else (None, None)
-        # JSON refuses any object that the annotations do not name, so a stored message needs no search.
-        secrets = plan.secrets if queue and not plan.declared.codec else marks_of(message)
+        if plan.declared.codec:
+            secrets = marks_for_own_codec(message)
+        else:
+            # JSON refuses any object that the annotations do not name, so a stored message needs no search.
+            secrets = plan.secrets if queue else marks_of(message)
         headers = Headers(plan.name, bus.clock(), self._origin, parent, flow, secrets)
         if request := cause.headers.request if cause else current_request.get():
             headers = replace(headers, request=request)
