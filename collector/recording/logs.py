@@ -13,6 +13,8 @@ from itertools import count
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
+from msgspec.structs import replace
+
 from ...bus.diagnostics.plain import storable, text_of
 from ...bus.handling.context import Context, current_context
 from ...bus.messages.envelope import Envelope
@@ -34,7 +36,9 @@ class _Book:
     """One attempt's records."""
 
     def __init__(self, envelope: Envelope) -> None:
-        self.body = body_of(envelope)
+        # The secrets to hide cannot be read from a body that is not JSON.
+        is_json = (envelope.body or b"").startswith(b"{")
+        self.body = body_of(envelope if is_json else replace(envelope, body=None))
         self.position = count().__next__
         self.span_position = count(1).__next__
         self.last: deque[Logged] = deque(maxlen=LAST_KEPT)

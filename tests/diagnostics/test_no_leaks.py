@@ -4,7 +4,9 @@ import json
 
 APP = """
     import logging
+    import pickle
     from dataclasses import dataclass
+    from types import SimpleNamespace
     from typing import Annotated, Any
     from urllib.parse import quote
 
@@ -35,7 +37,20 @@ APP = """
 
     bus = Bus()
     Collector().attach(bus)
-    bus.route(Plain, Model, queue="work", retry=Retry(max_retries=1, delay=0))
+
+    @bus.message(codec=SimpleNamespace(encode=pickle.dumps, decode=pickle.loads))
+    @dataclass
+    class Pickled:
+        password: str
+
+    @bus.handler
+    def pickled(message: Pickled):
+        logging.getLogger("app").info(message.password)
+        raise ValueError(message.password)
+
+    logging.getLogger("app").setLevel("INFO")
+    logging.getLogger("app").propagate = False
+    bus.route(Plain, Model, Pickled, queue="work", retry=Retry(max_retries=1, delay=0))
 
     @bus.handler
     def plain(message: Plain):
@@ -63,6 +78,7 @@ SEND = """
     message = Plain("zqone é'x", [Badge("zqtwo")], b"zqthree", "amqp://app:zqfour@host/", "see zqtwo")
     print(bus.dispatch(message, stamps=[Badge("zqfive")]).id)
     print(bus.dispatch(Model(phrase="zqsix", doorCode="zqseven")).id)
+    print(bus.dispatch(Pickled("zqpickled")).id)
     with contextlib.suppress(ValueError):
         bus.dispatch(Inline("zqeight", [Badge("zqnine")]))
     with contextlib.suppress(ValueError):
@@ -81,7 +97,7 @@ def test_only_the_handler_and_the_store_see_a_secret(project):
 
     listed = project.buslens("messages", "--json").stdout
     states = sorted(item["state"] for item in json.loads(listed)["items"])
-    assert states == ["dead", "dead", "discarded", "failed", "failed"]
+    assert states == ["dead", "dead", "dead", "discarded", "failed", "failed"]
     shown = [worker.stdout, worker.stderr, listed]
     for file in (project.folder / ".buslens").glob("traces.db*"):
         shown.append(file.read_text("latin-1"))
@@ -91,6 +107,19 @@ def test_only_the_handler_and_the_store_see_a_secret(project):
             story = project.buslens("failed", "show", message_id, "--json", "--traces", traces).stdout
             assert "[redacted]" in story
             shown.append(story)
-    numbers = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "refused")
+    numbers = (
+        "one",
+        "two",
+        "three",
+        "four",
+        "five",
+        "six",
+        "seven",
+        "eight",
+        "nine",
+        "ten",
+        "refused",
+        "pickled",
+    )
     secrets = [f"zq{number}" for number in numbers]
     assert [secret for secret in secrets if secret in "".join(shown)] == []
