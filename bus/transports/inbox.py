@@ -11,6 +11,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from ..controls.pauses import Pauses
+from ..diagnostics.logs import log_failure
 from ..errors import StoreError
 from ..quantities import format_duration
 from ..stores.contract import MAIN_LANE
@@ -76,10 +77,8 @@ class Inbox:
                     self._move(connected)
             except Exception as error:
                 self._pause = min(max(2 * self._pause, 0.05), LONGEST_PAUSE)
-                unforeseen = not isinstance(error, StoreError)
-                logger.error(
-                    "%s Trying again in %s.", error, format_duration(self._pause), exc_info=unforeseen
-                )
+                text = f"{error} Trying again in {format_duration(self._pause)}."
+                log_failure(logger, logging.ERROR, text, None if isinstance(error, StoreError) else error)
                 self._stopped.wait(self._pause)
 
     def _move(self, link: "AmqpLink") -> None:
