@@ -1,6 +1,7 @@
 """`make fuzz`: each property in turn, driven by coverage, for a minute. `NAME=test_queries` picks one."""
 
 import inspect
+import logging
 import os
 import subprocess
 import sys
@@ -24,6 +25,8 @@ def fuzz(name, options):
         if takes_text:
             test.inner_test(data.decode(errors="replace"))
 
+    # Most damaged messages are logged as dead letters, which would bury the fuzzer's output.
+    logging.getLogger().addHandler(logging.NullHandler())
     # A failing input is written here, and so must outlive the run.
     os.chdir(tempfile.mkdtemp(prefix="buslens-fuzz-"))
     print(f"{name}, in {os.getcwd()}", flush=True)
