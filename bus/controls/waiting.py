@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from .. import signals
-from ..limits.inspection import is_parked
+from ..limits.inspection import is_parked, known_limits
 from ..limits.release import Release, leave_lanes, release
 from ..messages.headers import decode_headers, rewritten
 from ..stores.contract import MAIN_LANE, Row, Store, moved
 from .actions import act
+from .pauses import Pauses
 
 if TYPE_CHECKING:
     from ..bus import Bus
@@ -76,20 +77,22 @@ def hasten_rows(
 ) -> list[str]:
     """End their delay or backoff, and put them first in line. Limits and pauses still hold."""
     waiting = [row for row in rows if row.state == "ready"]
-    fronts = with_fronts_of(bus.store, waiting, fronts or {})
-    changes = [moved(row, due=fronts[_line_of(row)], revision=row.revision + 1) for row in waiting]
+    dues = due_at_front(bus.store, waiting, dict(fronts or {}))
+    changes = [moved(row, due=due, revision=row.revision + 1) for row, due in zip(waiting, dues, strict=True)]
     return act(bus, changes, signals.operator_hastened, actor, reason)
 
 
-def with_fronts_of(store: Store, rows: Sequence[Row], known: Fronts) -> Fronts:
-    """Rows that are given the same due time keep their order, however many commits move them."""
-    fronts = dict(known)
-    for row in rows:
-        if _line_of(row) not in fronts:
-            first = store.rows(state="ready", queue=row.queue, lane=row.lane, limit=1)
-            fronts[_line_of(row)] = min([store.now(), *(each.due for each in first)]) - _JUST_BEFORE
-    return fronts
+def due_at_front(store: Store, rows: Sequence[Row], fronts: Fronts) -> list[float]:
+    """It adds to `fronts`. Rows given the same due time keep their order, however many commits move them."""
+    held_up = Pauses.read(store).types.union(*(limit.types for limit in known_limits(store)))
 
+    def front_for(row: Row) -> float:
+        # Only a worker can tell which lane it will wait in, so it goes ahead of them all.
+        is_unsorted = row.lane == MAIN_LANE and decode_headers(row.headers).type in held_up
+        lane = None if is_unsorted else row.lane
+        if (line := f"{row.queue} {lane!r}") not in fronts:
+            first = store.rows(state="ready", queue=row.queue, lane=lane, limit=1)
+            fronts[line] = min([store.now(), *(each.due for each in first)]) - _JUST_BEFORE
+        return fronts[line]
 
-def _line_of(row: Row) -> str:
-    return f"{row.queue} {row.lane}"
+    return [front_for(row) for row in rows]

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ...bus.controls.dead_letters import remove_rows, restore_rows, retry_rows
-from ...bus.controls.waiting import cancel_rows, hasten_rows, with_fronts_of
+from ...bus.controls.waiting import cancel_rows, due_at_front, hasten_rows
 from ...bus.stores.contract import Row, Store
 from ..leases import Lease
 from . import careful, records
@@ -60,7 +60,7 @@ def _plan(store: Store, run: Run) -> None:
             operation.status, operation.stop_reason = "cancelled", "its set is over a week old"
         rows = _rows(store, items) if operation.kind == "careful" else {}
         if operation.kind == "hasten":
-            run.fronts = with_fronts_of(store, list(_rows(store, items).values()), run.fronts)
+            due_at_front(store, list(_rows(store, items).values()), run.fronts)
         run.moving = [
             Flight(item, row.attempts, careful.cause_of(row))
             if (row := rows.get(item.id))
