@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from .. import signals
-from ..limits.inspection import is_parked
+from ..limits.inspection import is_parked, known_limits
 from ..limits.release import Release, leave_lanes, release
 from ..messages.headers import decode_headers, rewritten
-from ..stores.contract import MAIN_LANE, Row, moved
+from ..stores.contract import MAIN_LANE, Row, Store, moved
 from .actions import act
+from .pauses import Pauses
 
 if TYPE_CHECKING:
     from ..bus import Bus
 
 _JUST_BEFORE = 0.001
+
+Fronts = dict[str, float]
+"""For each lane of each queue, a due time that is before all others."""
 
 
 def cancel_rows(bus: "Bus", rows: Sequence[Row], *, actor: str, reason: str | None = None) -> list[str]:
@@ -63,18 +67,32 @@ def uncancel_rows(bus: "Bus", rows: Sequence[Row], *, actor: str, reason: str | 
     return act(bus, changes, signals.operator_uncancelled, actor, reason)
 
 
-def hasten_rows(bus: "Bus", rows: Sequence[Row], *, actor: str, reason: str | None = None) -> list[str]:
+def hasten_rows(
+    bus: "Bus",
+    rows: Sequence[Row],
+    *,
+    actor: str,
+    reason: str | None = None,
+    fronts: Fronts | None = None,
+) -> list[str]:
     """End their delay or backoff, and put them first in line. Limits and pauses still hold."""
-    store = bus.store
     waiting = [row for row in rows if row.state == "ready"]
-    fronts = {
-        (queue, lane): min(
-            [store.now(), *(row.due for row in store.rows(state="ready", queue=queue, lane=lane, limit=1))]
-        )
-        for queue, lane in {(row.queue, row.lane) for row in waiting}
-    }
-    changes = [
-        moved(row, due=fronts[row.queue, row.lane] - _JUST_BEFORE, revision=row.revision + 1)
-        for row in waiting
-    ]
+    dues = due_at_front(bus.store, waiting, dict(fronts or {}))
+    changes = [moved(row, due=due, revision=row.revision + 1) for row, due in zip(waiting, dues, strict=True)]
     return act(bus, changes, signals.operator_hastened, actor, reason)
+
+
+def due_at_front(store: Store, rows: Sequence[Row], fronts: Fronts) -> list[float]:
+    """It adds to `fronts`. Rows given the same due time keep their order, however many commits move them."""
+    held_up = Pauses.read(store).types.union(*(limit.types for limit in known_limits(store)))
+
+    def front_for(row: Row) -> float:
+        # Only a worker can tell which lane it will wait in, so it goes ahead of them all.
+        is_unsorted = row.lane == MAIN_LANE and decode_headers(row.headers).type in held_up
+        lane = None if is_unsorted else row.lane
+        if (line := f"{row.queue} {lane!r}") not in fronts:
+            first = store.rows(state="ready", queue=row.queue, lane=lane, limit=1)
+            fronts[line] = min([store.now(), *(each.due for each in first)]) - _JUST_BEFORE
+        return fronts[line]
+
+    return [front_for(row) for row in rows]

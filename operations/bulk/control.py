@@ -8,8 +8,8 @@ from ...bus.messages.ids import new_id
 from .. import audit
 from ..inputs import InputError
 from . import records
-from .choosing import item_of, rows_of
-from .model import DEFAULT_PACE, MAX_PACE, Item, Kind, Operation, Run, Selection, Status
+from .choosing import rows_of
+from .model import DEFAULT_PACE, MAX_PACE, Item, Kind, Operation, Run, Selection, Status, item_of
 from .stepping import step
 
 if TYPE_CHECKING:
@@ -50,7 +50,9 @@ def start(
     if not selection.items:
         operation.status, operation.ended_at = "done", operation.started_at
         return operation
-    records.create(store, Run(operation), selection.items)
+    # Ids are in order of dispatch, and workers take each step's messages before the next step's are moved.
+    items = sorted(selection.items, key=lambda item: item.id) if kind == "hasten" else selection.items
+    records.create(store, Run(operation), items)
     _record(operations, operation, actor, "started", operation.reason)
     return _set_going(operations, operation.id)
 
