@@ -2,19 +2,23 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, Protocol, Unpack
 
-from .handling.context import Context
+from .errors import refuse_unknown_options
+from .handling.context import Context, chain_failure
 from .handling.drivers import ASYNC, SYNC, Driver, run_sync
 from .handling.instruments import Instrument
 from .handling.middleware import Middleware, checked_middleware
 from .handling.strands import on_behalf_of_creator
 from .integrations import follow
 from .messages.envelope import Envelope
+from .messages.headers import ChainFailure
 from .routing.catalog import Catalog
 from .routing.handlers import Handler
 from .routing.names import checked_name
 from .routing.plans import Plan, RouteSummary
+from .routing.providers import read_provider
 from .routing.registry import Declaration, Registry
 from .routing.transports import SyncTransport, read_transports
 from .sending.dispatcher import Dispatch, DispatchOptions
@@ -31,6 +35,8 @@ class Observer(Protocol):
     def location(self) -> str: ...
 
     def flush(self) -> object: ...
+
+    def paused(self) -> AbstractContextManager[object]: ...
 
 
 class Bus(Registry):
@@ -56,6 +62,7 @@ class Bus(Registry):
         self.observers: list[Observer] = []
         named = read_transports(transports or {})
         self.catalog = Catalog(default_queue, named)
+        self.catalog.add(read_provider(ChainFailure, chain_failure, "message"))
         self.brokers = {name: each for name, each in named.items() if not isinstance(each, SyncTransport)}
         self.permits_lapse = True
         """False under the test harness, where nothing comes between a message's admission and its start."""
@@ -66,23 +73,23 @@ class Bus(Registry):
 
         For a chain, the envelope is that of its first step.
         """
-        return run_sync(Dispatch(self, SYNC, calling_line(), **options).one(message))
+        return run_sync(self._dispatch(SYNC, calling_line(), options).one(message))
 
     @on_behalf_of_creator
     async def dispatch_async(self, message: Any, **options: Unpack[DispatchOptions]) -> Envelope:
         """`dispatch`, without blocking the event loop."""
-        return await Dispatch(self, ASYNC, calling_line(), **options).one(message)
+        return await self._dispatch(ASYNC, calling_line(), options).one(message)
 
     def dispatch_many(self, messages: Iterable[Any], **options: Unpack[DispatchOptions]) -> list[Envelope]:
         """Store the routed messages in one commit, all or none; then run the inline ones in order."""
-        return run_sync(Dispatch(self, SYNC, calling_line(), **options).many(messages))
+        return run_sync(self._dispatch(SYNC, calling_line(), options).many(messages))
 
     @on_behalf_of_creator
     async def dispatch_many_async(
         self, messages: Iterable[Any], **options: Unpack[DispatchOptions]
     ) -> list[Envelope]:
         """`dispatch_many`, without blocking the event loop."""
-        return await Dispatch(self, ASYNC, calling_line(), **options).many(messages)
+        return await self._dispatch(ASYNC, calling_line(), options).many(messages)
 
     def transaction(self, connection: Any) -> TransactionBlock:
         """Hold messages until a sqlite3 or psycopg connection commits. Nested, it is a savepoint."""
@@ -102,9 +109,10 @@ class Bus(Registry):
                 plan.name,
                 plan.queue or plan.transport,
                 tuple(handler.name for handler in plan.handlers if plan.only or not handler.route),
-                plan.retry if plan.queue or plan.transport else None,
+                plan.retry if plan.queue or (plan.sync and plan.sync.retry) else None,
                 plan.timeout,
                 tuple(limit.name for limit in plan.limits),
+                in_caller=not plan.queue,
             )
             for plan in self.catalog.plans()
             if plan.only or plan.queue or not plan.handlers or not all(each.route for each in plan.handlers)
@@ -121,6 +129,11 @@ class Bus(Registry):
         self.store.close()
         for broker in self.brokers.values():
             broker.close()
+
+    def _dispatch(self, driver: Driver, origin: str, options: DispatchOptions) -> Dispatch:
+        if options:
+            refuse_unknown_options(options, DispatchOptions, " Queues and retries are set by bus.route.")
+        return Dispatch(self, driver, origin, **options)
 
     def _accept(self, declaration: Declaration) -> None:
         self.catalog.add(declaration)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from ..messages.headers import EncodedStamp
-from .marks import ANY_DEPTH, ANY_KEY, Steps, marked_paths
+from .held_marks import marks_of
+from .marks import ANY_DEPTH, ANY_KEY, Steps
 from .names import is_secret_field
 from .patterns import Span, may_hold_secret, secret_spans
 from .plain import plain_json, storable
@@ -103,16 +104,21 @@ def redact_stamps(
     return tuple(EncodedStamp(stamp.type, shown) for stamp, shown in zip(stamps, fields, strict=True))
 
 
+def marks_for_own_codec(message: object) -> tuple[str, ...]:
+    """Its body may show no names. Any mark at all has a body that is not JSON masked whole."""
+    return marks_of(message) or ((f"{ANY_DEPTH}.secret",) if secrets_in(plain_json(message), ()) else ())
+
+
 def _secrets_of(envelope: "Envelope") -> Iterator[str]:
-    marked = envelope.headers.secrets or marked_paths(type(envelope.message))
+    marked = envelope.headers.secrets + marks_of(envelope.message)
     # A codec's body may not be JSON, and a handler may have changed the message: neither is enough alone.
     for body in {envelope.body or b"", plain_json(envelope.message)}:
-        yield from _secrets_in(body, marked)
+        yield from secrets_in(body, marked)
     for stamp in envelope.headers.stamps:
-        yield from _secrets_in(plain_json(stamp.fields), stamp.secrets)
+        yield from secrets_in(plain_json(stamp.fields), stamp.secrets)
 
 
-def _secrets_in(body: bytes, marked: tuple[str, ...]) -> set[str]:
+def secrets_in(body: bytes, marked: tuple[str, ...]) -> set[str]:
     text = body.decode(errors="replace")
     search = _FieldSearch()
     if marked or may_hold_secret(text):

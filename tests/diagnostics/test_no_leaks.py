@@ -3,8 +3,11 @@
 import json
 
 APP = """
+    import logging
+    import pickle
     from dataclasses import dataclass
-    from typing import Annotated
+    from types import SimpleNamespace
+    from typing import Annotated, Any
     from urllib.parse import quote
 
     import pydantic
@@ -30,10 +33,24 @@ APP = """
     @dataclass
     class Inline:
         pin: Annotated[str, Secret]
+        extra: Any
 
     bus = Bus()
     Collector().attach(bus)
-    bus.route(Plain, Model, queue="work", retry=Retry(max_retries=1, delay=0))
+
+    @bus.message(codec=SimpleNamespace(encode=pickle.dumps, decode=pickle.loads))
+    @dataclass
+    class Pickled:
+        password: str
+
+    @bus.handler
+    def pickled(message: Pickled):
+        logging.getLogger("app").info(message.password)
+        raise ValueError(message.password)
+
+    logging.getLogger("app").setLevel("INFO")
+    logging.getLogger("app").propagate = False
+    bus.route(Plain, Model, Pickled, queue="work", retry=Retry(max_retries=1, delay=0))
 
     @bus.handler
     def plain(message: Plain):
@@ -50,7 +67,8 @@ APP = """
 
     @bus.handler
     def inline(message: Inline):
-        raise ValueError(message.pin)
+        logging.warning(message.extra[0].code)
+        raise ValueError(message.pin, message.extra)
 """
 
 SEND = """
@@ -60,8 +78,13 @@ SEND = """
     message = Plain("zqone é'x", [Badge("zqtwo")], b"zqthree", "amqp://app:zqfour@host/", "see zqtwo")
     print(bus.dispatch(message, stamps=[Badge("zqfive")]).id)
     print(bus.dispatch(Model(phrase="zqsix", doorCode="zqseven")).id)
+    print(bus.dispatch(Pickled("zqpickled")).id)
     with contextlib.suppress(ValueError):
-        bus.dispatch(Inline("zqeight"))
+        bus.dispatch(Inline("zqeight", [Badge("zqnine")]))
+    with contextlib.suppress(ValueError):
+        bus.dispatch(Inline("zqeight", [Badge("zqten"), "long " * 60_000]))
+    with contextlib.suppress(ValueError):
+        bus.dispatch(Plain("", [], b"", "", Badge("zqrefused")))
 """
 
 
@@ -73,7 +96,8 @@ def test_only_the_handler_and_the_store_see_a_secret(project):
     assert "ValueError" in worker.stdout + worker.stderr
 
     listed = project.buslens("messages", "--json").stdout
-    assert sorted(item["state"] for item in json.loads(listed)["items"]) == ["dead", "dead", "failed"]
+    states = sorted(item["state"] for item in json.loads(listed)["items"])
+    assert states == ["dead", "dead", "dead", "discarded", "failed", "failed"]
     shown = [worker.stdout, worker.stderr, listed]
     for file in (project.folder / ".buslens").glob("traces.db*"):
         shown.append(file.read_text("latin-1"))
@@ -83,5 +107,19 @@ def test_only_the_handler_and_the_store_see_a_secret(project):
             story = project.buslens("failed", "show", message_id, "--json", "--traces", traces).stdout
             assert "[redacted]" in story
             shown.append(story)
-    secrets = [f"zq{number}" for number in ("one", "two", "three", "four", "five", "six", "seven", "eight")]
+    numbers = (
+        "one",
+        "two",
+        "three",
+        "four",
+        "five",
+        "six",
+        "seven",
+        "eight",
+        "nine",
+        "ten",
+        "refused",
+        "pickled",
+    )
+    secrets = [f"zq{number}" for number in numbers]
     assert [secret for secret in secrets if secret in "".join(shown)] == []

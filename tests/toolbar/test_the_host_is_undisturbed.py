@@ -13,12 +13,25 @@ from starlette.testclient import TestClient
 
 from buslens.bus import ConfigurationError
 from buslens.collector import Collector
-from buslens.dashboard import Toolbar
+from buslens.dashboard import Dashboard, Toolbar
 from support.site import PAGE, Greet, payloads_in, profile_of
 from support.waiting import wait_until
 
 BAR = re.compile(rb"<script defer [^>]*></script>")
 asgi_only = pytest.mark.parametrize("site", ["asgi"], indirect=True)
+
+
+def test_a_gzipped_page_gains_the_bar_and_stays_gzipped(site):
+    response = site.serve(lambda path: (gzip.compress(PAGE), 200, {"content-encoding": "gzip"})).get("/")
+    assert BAR.subn(b"", response.content) == (PAGE, 1)
+    assert response.headers["content-encoding"] == "gzip"
+    assert int(response.headers["content-length"]) == response.num_bytes_downloaded
+
+
+def test_damaged_gzip_is_passed_on_as_it_is(site):
+    damaged = gzip.compress(PAGE)[:-9]
+    with site.serve(lambda path: (damaged, 200, {"content-encoding": "gzip"})).stream("GET", "/") as response:
+        assert b"".join(response.iter_raw()) == damaged
 
 
 def test_a_page_gains_one_script_and_the_right_length(site):
@@ -33,7 +46,10 @@ def test_a_page_gains_one_script_and_the_right_length(site):
 @pytest.mark.parametrize(
     ("method", "asked", "body", "status", "headers"),
     [
-        pytest.param("GET", {}, gzip.compress(PAGE, 0), 200, {"content-encoding": "gzip"}, id="gzip"),
+        pytest.param(
+            "GET", {}, gzip.compress(b"<li>"), 200, {"content-encoding": "gzip"}, id="gzip-fragment"
+        ),
+        pytest.param("GET", {}, PAGE, 200, {"content-encoding": "compress"}, id="other-encoding"),
         pytest.param("HEAD", {}, PAGE, 200, {}, id="head"),
         pytest.param("GET", {}, b"", 304, {"etag": '"a"'}, id="not-modified"),
         pytest.param("GET", {}, PAGE, 206, {"content-range": "bytes 0-87/900"}, id="range"),
@@ -165,3 +181,15 @@ def test_a_background_task_runs_after_the_response_and_joins_its_profile(site):
     answered.set()
     [payload] = wait_until(lambda: payloads_in(profile_of(client, response)["items"][0]))
     assert payload["name"] == "later"
+
+
+@asgi_only
+def test_a_mounted_dashboard_gets_no_bar_and_is_not_listed(site, bus):
+    app = Starlette(routes=[Route("/", lambda request: HTMLResponse(PAGE))])
+    app.mount("/ops", Dashboard(bus, site.collector, auth=lambda request: True))
+    client = site.host(site.wrap(app))
+    assert "toolbar.js" not in client.get("/ops/").raise_for_status().text
+    assert "toolbar.js" in client.get("/").text
+    site.collector.flush()
+    listed = client.get("/_buslens/api/requests").json()["items"]
+    assert [each["record"]["target"] for each in listed] == ["/"]
