@@ -247,6 +247,8 @@ def _inode(path: str) -> int | None:
 def _connect(path: str) -> _Connection:
     connection = _Connection(path)
     connection.execute("PRAGMA temp_store = MEMORY")
+    # On macOS, a plain fsync leaves the data in the drive's cache.
+    connection.execute("PRAGMA fullfsync = ON")
     return connection
 
 
