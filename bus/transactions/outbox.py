@@ -1,26 +1,23 @@
 """The outbox: a table in the application's database, written in the application's own transaction.
 
-The sender relays its messages right after the commit, and a worker's sweep relays what the sender did not.
-Each relay commits a receipt with its message, so the second to try changes nothing. Only the sweep deletes
-outbox rows, and a receipt starts to expire only then.
+Only a worker's sweep deletes its rows. It first blanks them, then retires their receipts, and only then
+deletes them, so a sweep that ends halfway leaves the next one enough to finish.
 """
 
 import os
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Literal, Protocol, cast
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
 from msgspec import Struct
 
-from .. import signals
 from ..errors import ConfigurationError
-from ..limits.uniqueness import Locks
 from ..messages.envelope import Envelope
 from ..messages.headers import Headers
 from ..messages.ids import new_id
-from ..sending.parcels import Outgoing, When, released_together
-from ..stores.contract import Insert, Put, Record, Store
-from ..transports.publishing import as_spare, goes_straight, publish_with_spares
+from ..sending.parcels import Outgoing, When
+from ..stores.contract import Put, Record, Store
+from .relay import read_fence, relay_abandoned, retire_receipts
 from .shared_database import Call, Execute, enqueue, enqueued
 
 if TYPE_CHECKING:
@@ -30,8 +27,6 @@ TABLE = "buslens_outbox"
 _COLUMNS = "id TEXT PRIMARY KEY, store TEXT NOT NULL, message TEXT NOT NULL"
 CREATE_TABLE = f"CREATE TABLE IF NOT EXISTS {TABLE} ({_COLUMNS})"
 FILES_SPACE = "outbox-files"
-RECEIPTS_SPACE = "receipts"
-RECEIPTS_KEPT_FOR = 86400.0
 BATCH = 200
 
 Dialect = Literal["sqlite", "postgresql"]
@@ -92,48 +87,24 @@ class Outbox:
             return
         tag = store_tag(bus.store)
         oldest = f"SELECT id, message FROM {TABLE} WHERE store = ? ORDER BY id LIMIT {BATCH}"
-        while rows := await self._execute(oldest, [tag]):
-            ids = [row[0] for row in rows]
-            relay(bus, [_decode(*row) for row in rows], receipts=True)
-            await self._execute(f"DELETE FROM {TABLE} WHERE id IN ({', '.join('?' * len(ids))})", ids)
+        while True:
+            # Ends any snapshot, so that the rows are newer than the fence.
             await commit()
-            expires = bus.store.now() + RECEIPTS_KEPT_FOR
-            bus.store.commit(
-                [[Put(Record(RECEIPTS_SPACE, key, b"", 0, expires)) for key in ids]], durable=False
-            )
+            fence = read_fence(bus.store)
+            if not (rows := await self._execute(oldest, [tag])):
+                return
+            if relay_abandoned(bus, [_decode(*row) for row in rows if row[1]], fence):
+                ids = [row[0] for row in rows]
+                chosen = f"id IN ({', '.join('?' * len(ids))})"
+                await self._execute(f"UPDATE {TABLE} SET message = '' WHERE {chosen}", ids)
+                await commit()
+                retire_receipts(bus.store, ids)
+                await self._execute(f"DELETE FROM {TABLE} WHERE {chosen}", ids)
 
     async def _exists(self) -> bool:
         if self._dialect == "sqlite":
             return bool(await self._execute("SELECT 1 FROM sqlite_master WHERE name = ?", [TABLE]))
         return bool(await self._execute("SELECT 1 WHERE to_regclass(?) IS NOT NULL", [TABLE]))
-
-
-def relay(bus: "Bus", parcels: Sequence[Outgoing], receipts: bool) -> None:
-    """Store the messages that nobody has stored before. Blocks."""
-    for parcel in parcels:
-        if parcel.enqueued_at is not None:
-            parcel.waiting = False
-            signals.announce(bus, parcel.release_events(parcel.enqueued_at))
-    if not (parcels := [parcel for parcel in parcels if parcel.enqueued_at is None]):
-        return
-    now, locks = bus.store.now(), Locks(bus.store, guarded=False)
-    settlements = [released_together([parcel], now, locks) for parcel in parcels]
-    spares = {}
-    for index, parcel in enumerate(parcels):
-        if goes_straight(bus, parcel):
-            changes = settlements[index].changes
-            changes[0] = spare = as_spare(cast(Insert, changes[0]))
-            spares[index] = parcel, spare.row
-    if receipts:
-        for parcel, settlement in zip(parcels, settlements, strict=True):
-            settlement.changes.insert(0, Put(Record(RECEIPTS_SPACE, parcel.envelope.id, b""), version=0))
-    repeats = bus.store.commit([settlement.changes for settlement in settlements])
-    if spared := [spares[index] for index in spares if index not in repeats]:
-        publish_with_spares(bus, spared)
-    for index, settlement in enumerate(settlements):
-        parcels[index].waiting = False
-        if index not in repeats:
-            signals.announce(bus, settlement.events)
 
 
 def store_tag(store: Store, sqlite_file: str | None = None) -> str:

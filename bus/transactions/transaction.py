@@ -11,7 +11,8 @@ from ..handling.drivers import Driver
 from ..handling.strands import current_strand, is_errand
 from ..sending.dispatcher import Dispatch
 from ..sending.parcels import Outgoing, Parcel, announce_held, discard
-from .outbox import Source, relay
+from .outbox import Source
+from .relay import relay
 
 if TYPE_CHECKING:
     from ..bus import Bus

@@ -185,7 +185,8 @@ def test_a_sender_killed_just_after_its_commit(project, bus, monkeypatch, reques
     assert len(stored(bus)) == (2 if dies == "after the relay" else 0)
     done = project.buslens("worker", "app:bus", "--burst")
     assert (done.returncode, done.stderr, project.lines("ran")) == (0, "", ["1", "2", "3"])
-    assert all(receipt.expires for receipt in bus.store.records("receipts"))
+    awaited = [bool(receipt.expires) for receipt in bus.store.records("receipts")]
+    assert awaited == ([] if dies == "after the relay" else [True, True])
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
