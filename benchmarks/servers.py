@@ -254,6 +254,11 @@ class RabbitMQ(Server):
             self._mapper.wait()
         super().__exit__()
 
+    def control(self, *arguments: str) -> str:
+        """What `rabbitmqctl` prints."""
+        command = [str(self._program.with_name("rabbitmqctl")), *arguments]
+        return subprocess.check_output(command, env=os.environ | self._environment(), text=True).strip()
+
     def _prepare(self) -> None:
         super()._prepare()
         settings = [
