@@ -10,15 +10,14 @@ from pathlib import PurePath
 from typing import Any, ClassVar, Literal
 from uuid import UUID
 
-import msgspec
 from msgspec import Struct
 
 from ..diagnostics.redaction import Redactor
 from ..errors import ConfigurationError, LimitError
-from ..messages import pydantic_models
 from ..messages.envelope import Envelope
 from ..quantities import Duration, seconds
 from ..routing.names import checked_name
+from .equality import spelling
 
 Kind = Literal["rate", "concurrency", "breaker", "unique"]
 KeyFunction = Callable[[Any], object]
@@ -26,7 +25,6 @@ Amount = int | Callable[[Any], int]
 
 WHOLE_LIMIT = "(all)"
 _KEY_PARTS = (str, bytes, int, float, UUID, Decimal, date, PurePath, type(None))
-_in_one_order = msgspec.json.Encoder(enc_hook=pydantic_models.to_json, order="deterministic").encode
 
 
 class Terms(Struct, frozen=True, array_like=True):
@@ -206,9 +204,8 @@ class Deduplicate(Limit):
         if self.key:
             return super().key_of(envelope)
         try:
-            # The body will not do: it keeps a dict's order, and a set's differs between processes.
-            return f"{envelope.type} {_in_one_order(envelope.message)!r}"
-        except (TypeError, ValueError, OverflowError):
+            return f"{envelope.type} {spelling(envelope.message)!r}"
+        except (TypeError, ValueError, OverflowError, RecursionError):
             return f"{envelope.type} {envelope.body!r}"
 
     def terms(self, envelope: Envelope) -> Terms:

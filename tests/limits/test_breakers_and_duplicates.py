@@ -3,6 +3,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import pydantic
 import pytest
 
 from buslens.bus import (
@@ -71,6 +72,30 @@ def test_equal_messages_are_duplicates_whatever_the_order_of_their_dicts_and_set
         ]
     )
     assert [each.duplicate for each in sent] == [False, True, False]
+
+
+class Tags(pydantic.BaseModel, extra="allow"):
+    numbers: set[int]
+
+
+@dataclass(frozen=True)
+class Retag:
+    tags: Tags
+    unsortable: frozenset[int | None] = frozenset()
+
+
+def test_so_are_those_with_sets_in_pydantic_models_or_sets_that_cannot_be_sorted(bus):
+    bus.route(Retag, limits=[Deduplicate("same")])
+    sent = bus.dispatch_many(
+        [
+            Retag(Tags(numbers=[0, 64])),
+            Retag(Tags(numbers=[64, 0])),
+            Retag(Tags(numbers=[0, 64], colour="red")),
+            Retag(Tags(numbers=[]), frozenset([0, 64, None])),
+            Retag(Tags(numbers=[]), frozenset([64, 0, None])),
+        ]
+    )
+    assert [each.duplicate for each in sent] == [False, True, False, False, True]
 
 
 def test_of_concurrent_duplicates_one_is_stored(bus):
