@@ -1,6 +1,7 @@
 """Dependencies: values that handlers ask for by type."""
 
 import asyncio
+import contextvars
 import inspect
 import os
 import threading
@@ -13,13 +14,13 @@ from contextlib import (
     contextmanager,
     suppress,
 )
-from contextvars import Context
 from dataclasses import dataclass
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Annotated, Any, Literal, get_origin
 from weakref import WeakKeyDictionary
 
 from ..errors import ConfigurationError
+from ..handling.context import Context, current_context
 from ..handling.drivers import run_sync
 from .parameters import Need, innermost, read_needs
 
@@ -40,12 +41,16 @@ class Provider:
 Made = dict[Provider, Any]
 """The values of one call."""
 
+_CONTEXT = Provider(Context, current_context.get, "message", {}, False, False)
+
 
 def read_provider(kind: Any, factory: Callable[..., Any], scope: Scope) -> Provider:
     if not callable(factory):
         raise ConfigurationError(
             f"provide takes a factory for {_name(kind)}. For a ready value, write lambda: value."
         )
+    if kind is Context:
+        raise ConfigurationError("Context needs no factory: any handler or factory may ask for it.")
     if get_origin(kind) is Annotated:
         raise ConfigurationError(
             f"provide cannot tell {kind} from its plain type. Give it a typing.NewType of its own."
@@ -72,7 +77,7 @@ def read_provider(kind: Any, factory: Callable[..., Any], scope: Scope) -> Provi
 
 class Providers:
     def __init__(self) -> None:
-        self.declared: dict[Any, Provider] = {}
+        self.declared: dict[Any, Provider] = {Context: _CONTEXT}
         self._lock = threading.RLock()
         self._lasting: dict[tuple[int, Provider], tuple[Any, AsyncExitStack]] = {}
         self._on_loops: WeakKeyDictionary[object, dict[Provider, asyncio.Future[Any]]] = WeakKeyDictionary()
@@ -174,7 +179,9 @@ class Providers:
 
         if provider not in futures:
             futures[provider] = loop.create_future()
-            self._holders.add(holder := loop.create_task(hold(futures[provider]), context=Context()))
+            self._holders.add(
+                holder := loop.create_task(hold(futures[provider]), context=contextvars.Context())
+            )
             holder.add_done_callback(self._holders.discard)
         return await asyncio.shield(futures[provider])
 

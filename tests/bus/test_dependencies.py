@@ -204,6 +204,39 @@ def test_factories_that_cannot_work_are_refused(bus, sessions):
         bus.provide(int, 5)
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_factory_can_ask_for_the_context(bus, dispatch, is_async):
+    def name(context: Context):
+        return context.envelope.id
+
+    async def name_async(context: Context):
+        return context.envelope.id
+
+    bus.provide(str, name_async if is_async else name)
+
+    @bus.handler
+    def work(message: Job, name: str):
+        return name
+
+    sent = dispatch(bus, Job())
+    assert sent.result == sent.id
+
+
+def test_a_lasting_value_cannot_need_the_context(bus):
+    def pool(context: Context): ...
+
+    @bus.handler
+    def work(message: Job, pool: Pool): ...
+
+    bus.provide(Pool, pool, scope="worker")
+    with pytest.raises(
+        ConfigurationError, match="Pool lasts as long as its worker, so it cannot need Context"
+    ):
+        bus.routes()
+    with pytest.raises(ConfigurationError, match="Context needs no factory"):
+        bus.provide(Context, pool)
+
+
 async def open_pool():
     pool = Pool()
     pool.loop = asyncio.get_running_loop()
