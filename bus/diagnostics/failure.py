@@ -25,3 +25,5 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     """The exceptions of an exception group."""
     handler: str | None = None
     """The handler that raised it; None for middleware, decoding and lost workers."""
+    aliases: tuple[str, ...] = ()
+    """That handler's other names, by which a worker of another release may know it."""

@@ -126,7 +126,9 @@ class Headers(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
     """Why it is dead, or why it was last put back, as a phrase."""
     deferred_since: float | None = None
-    """When it was first put off, by `RetryAfter` or for an unknown type."""
+    """When it was first put off, by `RetryAfter`."""
+    unknown_since: float | None = None
+    """Since when every worker that tried it has not known its type."""
     overran: FailedAttempt | None = None
     """Noted by a worker that must end to stop a handler: a timeout, or with no failures, a shutdown."""
 
