@@ -125,7 +125,8 @@ class Execution:
             raise NoHandler(plan.no_handler_advice)
         handlers = plan.handlers
         if headers.handled or headers.given_up:
-            finished = {*headers.handled, *(failure.handler for failure in headers.given_up)}
+            given_up = (name for each in headers.given_up for name in (each.handler, *each.aliases))
+            finished = {*headers.handled, *given_up}
             handlers = tuple(handler for handler in handlers if finished.isdisjoint(handler.names))
 
         # A middleware may call `next` again, and then only its last call counts.
@@ -165,7 +166,7 @@ class Execution:
         except BaseException as raised:
             duration = perf_counter() - start
             error = self._explained(raised)
-            failure = capture(error, Redactor.of(envelope), handler.name)
+            failure = replace(capture(error, Redactor.of(envelope), handler.name), aliases=handler.names[1:])
             self.faults.append((failure, error))
             run = HandlerRun(name, start - self._start, duration, None, failure)
         else:

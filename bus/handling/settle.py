@@ -43,7 +43,8 @@ def after_failure(
     case: Unfinished, faults: Sequence[Fault], now: float, *, can_wait: bool = True
 ) -> Settlement:
     row, headers = case.row, case.envelope.headers
-    standing = Standing(row.failures, row.deferrals, now - (headers.deferred_since or now), can_wait)
+    deferred_for, unknown_for = now - (headers.deferred_since or now), now - (headers.unknown_since or now)
+    standing = Standing(row.failures, row.deferrals, deferred_for, unknown_for, can_wait)
     verdict = (
         judge(faults, case.retry, standing, now) if faults else Verdict(None, "a handler is never retried")
     )
@@ -76,7 +77,8 @@ def _put_back(
     failed, deferred = cause == "failure", cause in ("retry_after", "unknown_type")
     envelope = _noted(case, verdict.reason, in_history=not deferred or bool(verdict.given_up)).with_headers(
         given_up=headers.given_up + verdict.given_up,
-        deferred_since=(headers.deferred_since or now) if deferred else headers.deferred_since,
+        deferred_since=(headers.deferred_since or now) if cause == "retry_after" else headers.deferred_since,
+        unknown_since=(headers.unknown_since or now) if cause == "unknown_type" else None,
     )
     update = moved(
         row,
@@ -131,5 +133,6 @@ def _noted(case: Unfinished, reason: str, *, in_history: bool) -> Envelope:
         reason=reason,
         handled=(*headers.handled, *case.handled),
         max_retries=case.retry.max_retries,
+        unknown_since=None,
         overran=None,
     )

@@ -25,6 +25,7 @@ class Standing(Struct, frozen=True):
     retries_used: int = 0
     deferrals: int = 0
     deferred_for: float = 0.0
+    unknown_for: float = 0.0
     can_wait: bool = True
     """False in the caller, where every retry is at once and `RetryAfter` uses one up."""
 
@@ -56,7 +57,7 @@ def judge(faults: Sequence[Fault], retry: Retry, standing: Standing, now: float)
 
 def _judge_one(error: BaseException, retry: Retry, standing: Standing, now: float) -> Verdict:
     if isinstance(error, UnknownType):
-        if standing.deferred_for >= UNKNOWN_TYPE_PATIENCE:
+        if standing.unknown_for >= UNKNOWN_TYPE_PATIENCE:
             return Verdict(None, "no worker knows its type")
         return Verdict("unknown_type", "the worker does not know its type", UNKNOWN_TYPE_WAIT)
     if isinstance(error, DecodingError):

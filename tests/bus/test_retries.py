@@ -1,7 +1,7 @@
 import contextlib
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import permutations
 
@@ -178,6 +178,57 @@ def test_an_unrecoverable_handler_sits_out_its_siblings_retries(bus):
     dead_letters.retry(bus, sent.id, actor="test")
     drain(bus)
     assert (final, flaky, stored(bus)) == ([1, 3], [1, 2], [])
+
+
+def test_a_handler_that_was_given_up_under_its_new_name_is_not_run_under_its_old(bus, clock):
+    bus.route(Charge, retry=Retry(delay=60))
+    handler_raising(bus, OSError(), name="flaky")
+
+    @bus.handler(name="new", aliases=["old"])
+    def renamed(message: Charge):
+        raise Unrecoverable("closed account")
+
+    bus.dispatch(Charge())
+    drain(bus)
+    clock.ahead = 100
+    with contextlib.closing(Bus(clock=clock)) as older:
+        older.route(Charge)
+        flaky, old = handler_raising(older, name="flaky"), handler_raising(older, name="old")
+        drain(older)
+    assert (flaky, old) == ([2], [])
+
+
+def test_the_wait_for_a_deploy_starts_anew_after_any_worker_has_known_the_type(bus, clock):
+    bus.route(Charge)
+    attempts = handler_raising(bus, RetryAfter(600))
+    bus.dispatch(Charge())
+    with contextlib.closing(Bus(clock=clock)) as older:
+        for release in (older, bus, older, bus):
+            drain(release, queues=("default",))
+            clock.ahead += 1000
+    assert (attempts, stored(bus)) == ([2, 4], [])
+
+
+def test_a_dead_letter_that_lacks_a_new_field_runs_once_the_code_is_mended(bus):
+    def release(*field):
+        kind, later = make_dataclass("Charge", [("cents", int), field]), Bus()
+        later.message(kind, name=sent.type)
+        later.route(kind)
+
+        @later.handler
+        def charge(message: kind):
+            ran.append((message.cents, message.currency))
+
+        with contextlib.closing(later):
+            drain(later)
+
+    bus.route(Charge)
+    sent, ran = bus.dispatch(Charge(7)), []
+    release("currency", str)
+    assert "currency" in dead_headers(bus).history[0].failures[0].message
+    dead_letters.retry(bus, sent.id, actor="test")
+    release("currency", str, "EUR")
+    assert (ran, stored(bus)) == ([(7, "EUR")], [])
 
 
 def test_work_that_a_middleware_failed_to_commit_runs_again():
