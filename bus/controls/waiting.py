@@ -1,16 +1,18 @@
 """What an operator does with messages that are waiting: cancel them, undo that, or bring them forward."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from .. import signals
-from ..limits.inspection import is_parked
+from ..limits.inspection import is_parked, known_limits
 from ..limits.release import Release, leave_lanes, release
 from ..messages.headers import decode_headers, rewritten
 from ..stores.contract import MAIN_LANE, Row, moved
 from .actions import act
+from .pauses import Pauses
 
 if TYPE_CHECKING:
     from ..bus import Bus
@@ -67,14 +69,17 @@ def hasten_rows(bus: "Bus", rows: Sequence[Row], *, actor: str, reason: str | No
     """End their delay or backoff, and put them first in line. Limits and pauses still hold."""
     store = bus.store
     waiting = [row for row in rows if row.state == "ready"]
-    fronts = {
-        (queue, lane): min(
-            [store.now(), *(row.due for row in store.rows(state="ready", queue=queue, lane=lane, limit=1))]
-        )
-        for queue, lane in {(row.queue, row.lane) for row in waiting}
-    }
-    changes = [
-        moved(row, due=fronts[row.queue, row.lane] - _JUST_BEFORE, revision=row.revision + 1)
-        for row in waiting
-    ]
+    held_up = Pauses.read(store).types.union(*(limit.types for limit in known_limits(store)))
+
+    @cache
+    def front_of(queue: str, lane: str | None) -> float:
+        first = store.rows(state="ready", queue=queue, lane=lane, limit=1)
+        return min([store.now(), *(row.due for row in first)])
+
+    def front_for(row: Row) -> float:
+        # Only a worker can tell which lane it will wait in, so it goes ahead of them all.
+        is_unsorted = row.lane == MAIN_LANE and decode_headers(row.headers).type in held_up
+        return front_of(row.queue, None if is_unsorted else row.lane)
+
+    changes = [moved(row, due=front_for(row) - _JUST_BEFORE, revision=row.revision + 1) for row in waiting]
     return act(bus, changes, signals.operator_hastened, actor, reason)

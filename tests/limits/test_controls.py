@@ -77,3 +77,19 @@ def test_run_now_ends_a_delay_but_not_a_limit(bus, harness):
     after(harness, 0, bus)
     hasten_rows(bus, stored(bus)[-2:], actor="test")
     assert [after(harness, seconds, bus) for seconds in (0, 60, 60)] == [[9], [3], [1]]
+
+
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_run_now_puts_a_delayed_message_ahead_of_those_that_already_wait(bus, harness, is_paused):
+    calls(bus, *([] if is_paused else [RateLimit("api", 1, per=60)]))
+    late = bus.dispatch(Call(9), delay=3600)
+    if is_paused:
+        pause(bus.store, "type", late.type, actor="test")
+    bus.dispatch_many(map(Call, range(3)))
+    after(harness, 0, bus)
+    after(harness, 10, bus)
+    hasten_rows(bus, bus.store.rows(ids=[late.id]), actor="test")
+    assert after(harness, 0, bus) == []
+    if is_paused:
+        resume(bus.store, "type", late.type)
+    assert after(harness, 60, bus)[0] == 9
