@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from .runs import SERVERS, calm, under_faults
+from .runs import SERVERS, under_faults
+from .soak import SHORTEST, stays_flat
 
 
 @click.command()
@@ -22,18 +23,25 @@ from .runs import SERVERS, calm, under_faults
     type=click.Choice(["early", "never"]),
     help="Break acknowledgements, and nothing else, to see the checks fail.",
 )
-@click.option("--soak", type=int, metavar="MINUTES", help="Do no harm, and watch memory, handles and disk.")
+@click.option(
+    "--soak",
+    type=click.IntRange(SHORTEST),
+    metavar="MINUTES",
+    help="Do no harm, and fail unless memory, handles and disk stay flat.",
+)
 def main(
     stores: tuple[str, ...], seed: int, messages: int, rate: float, breakage: str | None, soak: int | None
 ) -> None:
-    """Run each store under random faults. The files of a run that fails are kept."""
+    """Run each store, and RabbitMQ, under random faults. The files of a run that fails are kept."""
     held = []
     for store in stores or SERVERS:
         folder = Path(tempfile.mkdtemp(prefix="buslens-chaos-"))
         click.echo(f"Running in {folder}", err=True)
-        if soak:
-            calm(folder, store, soak, rate)
-        held.append(bool(soak) or under_faults(folder, store, seed, messages, rate, breakage or ""))
+        held.append(
+            stays_flat(folder, store, soak, rate)
+            if soak
+            else under_faults(folder, store, seed, messages, rate, breakage or "")
+        )
         if held[-1]:
             shutil.rmtree(folder)
     raise SystemExit(not all(held))

@@ -11,8 +11,10 @@ from buslens.collector import Collector
 from .ledger import PER_SECOND, note
 
 CHAIN_LENGTH = 3
+MAX_RETRIES = 2
 
-bus = Bus()
+_broker = os.environ.get("CHAOS_BROKER")
+bus = Bus(transports={"jobs": _broker} if _broker else None)
 Collector(max_size=os.environ.get("CHAOS_TRACES_SIZE")).attach(bus)
 
 
@@ -31,15 +33,12 @@ class Call(Job):
     tenant: str = ""
 
 
-_retry = Retry(max_retries=2, delay=0.1)
-bus.route(Job, queue="jobs", retry=_retry)
+_retry = Retry(max_retries=MAX_RETRIES, delay=0.1)
+_queue, _transport = (None, "jobs") if _broker else ("jobs", None)
+_limit = RateLimit("api", PER_SECOND, per=1, key=lambda call: call.tenant)
+bus.route(Job, queue=_queue, transport=_transport, retry=_retry)
 bus.route(Step, queue="steps", retry=_retry)
-bus.route(
-    Call,
-    queue="jobs",
-    retry=_retry,
-    limits=[RateLimit("api", PER_SECOND, per=1, key=lambda call: call.tenant)],
-)
+bus.route(Call, queue=_queue, transport=_transport, retry=_retry, limits=[_limit])
 
 
 @bus.handler

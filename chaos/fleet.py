@@ -34,7 +34,7 @@ class Fleet:
     def __init__(
         self, folder: Path, env: Mapping[str, str], server: Server | None, seed: int, rate: float
     ) -> None:
-        self._folder, self._env, self._server, self._choices = folder, env, server, random.Random(seed)
+        self._folder, self._env, self.server, self._choices = folder, env, server, random.Random(seed)
         self.port = free_port()
         self.harms: list[Harm] = []
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
@@ -78,18 +78,18 @@ class Fleet:
 
     def do_harm(self) -> None:
         name = self._choices.choice(
-            [*self._commands, "worker 1", "worker 2", *["server"] * bool(self._server)]
+            [*self._commands, "worker 1", "worker 2", *["server"] * bool(self.server)]
         )
         kind = self._choices.choice(("kill", "kill", "kill the child", "terminate", "pause"))
         pause, began = self._choices.uniform(0.2, LONGEST_PAUSE), time.time()
         family = [] if name == "server" else self.family(name)
-        if self._server and name == "server":
+        if self.server and name == "server":
             if kind == "pause":
-                self._server.freeze()
+                self.server.freeze()
                 time.sleep(pause)
-                self._server.thaw()
+                self.server.thaw()
             else:
-                self._server.restart()
+                self.server.restart()
         elif kind == "pause":
             _signal(family, signal.SIGSTOP)
             time.sleep(pause)

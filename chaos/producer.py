@@ -10,7 +10,7 @@ from itertools import count, islice
 
 from buslens.bus import Chain, StoreError
 
-from .app import CHAIN_LENGTH, Call, Job, Step, bus
+from .app import CHAIN_LENGTH, MAX_RETRIES, Call, Job, Step, bus
 from .ledger import note
 
 
@@ -20,7 +20,7 @@ class Undo(Exception):
 
 def send_some(choices: random.Random, keys: Iterator[str], database: sqlite3.Connection) -> int:
     def failures() -> int:
-        return choices.choices((0, 1, 1000), (95, 4.5, 0.5))[0]
+        return choices.choices((0, 1, MAX_RETRIES + 1), (95, 4.5, 0.5))[0]
 
     kind = choices.choices(("batch", "chain", "call", "transaction"), (1, 2, 2, 1))[0]
     if kind == "transaction":

@@ -1,4 +1,4 @@
-"""The two kinds of run: a short one under faults, and a long calm one that watches for growth."""
+"""Starting a target, and a run on it under faults."""
 
 import os
 import time
@@ -7,9 +7,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import click
-import psutil
 
-from benchmarks.servers import Postgres, Redis, Server
+from benchmarks.servers import Postgres, RabbitMQ, Redis, Server
 from buslens.bus import Bus, StoreError
 
 from .checks import CHECKS
@@ -20,11 +19,13 @@ SERVERS: dict[str, Callable[[], Server] | None] = {
     "sqlite": None,
     "postgres": Postgres,
     "redis": lambda: Redis("--appendfsync", "always"),
+    "rabbitmq": RabbitMQ,
 }
 _BETWEEN_HARMS = 1.5
 _PATIENCE = 120.0
 # The journal and the dead letters reach the traces within a few seconds.
 _AGREES_WITHIN = 20.0
+_BROKER_COUNTS_EVERY = 5.0
 
 
 @contextmanager
@@ -33,10 +34,16 @@ def started(
 ) -> Iterator[tuple[Fleet, Bus]]:
     with ExitStack() as stack:
         server = stack.enter_context(make()) if (make := SERVERS[store]) else None
-        url = server.url if server else str(folder / ".buslens/bus.db")
+        url = str(folder / ".buslens/bus.db")
+        if isinstance(server, RabbitMQ):
+            variables["CHAOS_BROKER"] = server.url
+        elif server:
+            url = server.url
         # The caller's own variables could point the run at real queues.
         env = {
-            name: value for name, value in os.environ.items() if not name.startswith(("BUSLENS_", "OTEL_"))
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("BUSLENS_", "OTEL_", "CHAOS_"))
         }
         env |= {
             "BUSLENS_BUS": url,
@@ -91,33 +98,21 @@ def under_faults(folder: Path, store: str, seed: int, messages: int, rate: float
     return not any(breaches.values())
 
 
-def calm(folder: Path, store: str, minutes: int, rate: float) -> None:
-    """Prints what each process holds, a line a minute, while the dashboard's pages are being read."""
-    with started(folder, store, 0, rate, CHAOS_TRACES_SIZE="20 MiB") as (fleet, _):
-        click.echo(f"minute  traces MiB  store MiB  then MiB/handles of: {', '.join(fleet.processes)}")
-        for minute in range(1, minutes + 1):
-            for path in ("/", "/messages", "/chains", "/limits", "/dead-letters", "/workers") * 2:
-                time.sleep(5)
-                ask_dashboard(fleet, path)
-            sizes = (
-                sum(each.stat().st_size for each in folder.glob(f".buslens/{name}.db*")) / 2**20
-                for name in ("traces", "bus")
-            )
-            held = [_held_by(fleet.family(name)) for name in fleet.processes]
-            click.echo(f"{minute:>6}  {'  '.join(f'{size:>9.1f}' for size in sizes)}  {'  '.join(held)}")
-
-
-def _held_by(family: list[psutil.Process]) -> str:
-    memory = sum(each.memory_info().rss for each in family)
-    return f"{memory / 2**20:.0f}/{sum(each.num_fds() for each in family)}"
-
-
 def _is_settled(folder: Path, fleet: Fleet, bus: Bus) -> bool:
+    """Asked in the order in which a message travels, so that none can slip between two answers."""
     with suppress(StoreError, OSError):
         ask_dashboard(fleet, "/healthz")
         unswept = query(folder / "application.db", "SELECT id FROM buslens_outbox LIMIT 1")
-        return not unswept and all(count.state == "dead" for count in bus.store.counts())
+        if unswept or (isinstance(fleet.server, RabbitMQ) and _held_by_broker(fleet.server)):
+            return False
+        return all(count.state == "dead" for count in bus.store.counts())
     return False
+
+
+def _held_by_broker(broker: RabbitMQ) -> int:
+    """Unacknowledged deliveries too, which AMQP itself cannot count."""
+    time.sleep(_BROKER_COUNTS_EVERY)
+    return int(broker.control("list_queues", "messages", "--quiet", "--no-table-headers") or 0)
 
 
 def _before(deadline: float, complaint: str) -> None:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from chaos.soak import Gauge, judge
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -34,3 +36,9 @@ def test_a_broken_acknowledgement_is_caught(project, how, promise):
     status, printed = chaos(project, "sqlite", "--messages", 1000, "--break", how)
     assert status == 1
     assert f"BROKEN  {promise}" in printed
+
+
+def test_the_soak_tells_growth_from_warming_up_and_from_noise():
+    shapes = {"warms up": lambda n: min(n, 70), "jumps": lambda n: n % 7 * 10, "creeps": lambda n: n / 50}
+    samples = [{Gauge(name, 1): shape(n) for name, shape in shapes.items()} for n in range(240)]
+    assert [is_flat for is_flat, _ in judge(samples)] == [True, True, False]
