@@ -31,17 +31,23 @@ async def run_chain(dispatch: "Dispatch", local: Local) -> Envelope:
             raise error
         if local.rest is None:
             return first
-        if not local.rest.steps:
-            _announce(dispatch, signals.chain_completed, step, None)
-            return first
-        link = link_of(step)
-        placed = await dispatch.follow_on(
-            local.rest.steps.popleft(), step, local.rest, chain=replace(link, position=link.position + 1)
-        )
-        _announce(dispatch, signals.chain_advanced, step, placed)
+        placed = await _advance(dispatch, step, local.rest)
         if not isinstance(placed, Local):
             return first
         local = placed
+
+
+async def _advance(dispatch: "Dispatch", step: Envelope, rest: Remainder) -> Envelope | Local | None:
+    """A step that sending middleware drops is passed over, as it is in a stored chain."""
+    link = link_of(step)
+    while rest.steps:
+        link = replace(link, position=link.position + 1)
+        placed = await dispatch.follow_on(rest.steps.popleft(), step, rest, chain=link)
+        if isinstance(placed, Local) or placed.body is not None:
+            _announce(dispatch, signals.chain_advanced, step, placed)
+            return placed
+    _announce(dispatch, signals.chain_completed, step, None)
+    return None
 
 
 async def _fail(dispatch: "Dispatch", ending: Ending, rest: Remainder) -> None:

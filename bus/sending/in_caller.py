@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from .. import signals
 from ..chains.chain import Remainder, link_of
+from ..chains.stored import with_true_length
 from ..errors import StoreError
 from ..handling.attempt import Attempt
 from ..handling.context import names_of
@@ -15,6 +16,7 @@ from ..handling.pipeline import Execution, as_one
 from ..handling.reporting import log_outcome
 from ..handling.settle import Unfinished, after_failure
 from ..messages.envelope import Envelope
+from ..messages.headers import encode_headers
 from ..stores.contract import Insert, Row, Update
 from .parcels import NOT_PASSED_ON, Local, announce_discarded
 
@@ -96,7 +98,11 @@ async def _give_up(dispatch: "Dispatch", local: Local, row: Row, death: signals.
     if not local.plan.may_be_stored:
         return _ended(dispatch, death.envelope, death.attempt)
     rest = await dispatch.packer.rest(death.envelope, local.rest)
-    dead_letter = Insert(replace(row, body=local.envelope.body))
+    if local.rest:
+        death = replace(death, envelope=with_true_length(death.envelope, rest))
+    dead_letter = Insert(
+        replace(row, headers=encode_headers(death.envelope.headers), body=local.envelope.body)
+    )
     try:
         await dispatch.driver.call(dispatch.bus.store.commit, [[dead_letter, *rest]])
     except StoreError as error:

@@ -16,7 +16,7 @@ from buslens.bus import (
 )
 from buslens.bus.chains.stored import waiting_steps
 from buslens.bus.controls import dead_letters
-from support.buses import Clock, drain, listening, stored
+from support.buses import Clock, dead_headers, drain, listening, stored
 
 
 @dataclass(frozen=True)
@@ -241,3 +241,23 @@ def test_a_chain_that_cannot_work_is_refused_before_any_step_runs(bus, make, err
     with pytest.raises(error, match=said):
         bus.dispatch(make())
     assert (bus.ran, stored(bus)) == ([], [])
+
+
+async def drop_unwanted(envelope, next):
+    return envelope if envelope.message.name == "unwanted" else await next(envelope)
+
+
+def test_a_step_that_middleware_drops_is_passed_over_after_an_inline_one_too(bus):
+    bus.middleware = [drop_unwanted]
+    bus.dispatch(Chain(Inline("a"), Media("unwanted"), Media("b"), Media("unwanted"), Media("c")))
+    with listening(bus) as heard:
+        drain(bus)
+    assert [event.envelope.message.name for event in heard.events("message_handled")] == ["b", "c"]
+    assert heard.events("chain_completed")[0].envelope.headers.chain.length == 4
+
+
+def test_a_sync_steps_dead_letter_counts_only_the_steps_that_are_kept(bus):
+    bus.middleware = [drop_unwanted]
+    bus.does = {"a": [OSError()] * 10}
+    first = bus.dispatch(Chain(Webhook("a"), Media("unwanted"), Media("b")))
+    assert first.headers.chain.length == dead_headers(bus).chain.length == 2
