@@ -51,6 +51,8 @@ class Bus(Registry):
             checked_name(default_queue, "default_queue")
         self.store = store_at(url, clock)
         self.clock = self.store.clock
+        self.has_asked_the_time = False
+        """Until it has, the clock of a store on a server is only this host's."""
         self.middleware = checked_middleware(middleware)
         self.instruments = list(instruments)
         self.observers: list[Observer] = []

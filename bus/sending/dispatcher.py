@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from ..chains.chain import Chain, Remainder, check_steps
 from ..chains.stored import with_true_length
 from ..diagnostics.logs import log_failure
-from ..errors import ConfigurationError
+from ..errors import ConfigurationError, StoreError
 from ..handling.context import Context, current_context
 from ..handling.drivers import Driver
 from ..handling.pipeline import as_one
@@ -108,11 +109,13 @@ class Dispatch:
     ) -> Envelope | Local:
         """Dispatch a chain's next step or its `on_error`. A parcel that comes back is the caller's to run."""
         plan = self.bus.catalog.plan_of(message)
+        await self._set_clock(plan)
         envelope = self.packer.envelope(plan, message, plan.queue, cause).with_headers(**facts)
         return await self._place(plan, envelope, rest, NOW, None, None)
 
     async def copy(self, plan: Plan, original: Envelope) -> None:
         """Dispatch the copy of a message that is for one handler, under that handler's own route."""
+        await self._set_clock(plan)
         envelope = self.packer.envelope(plan, original.message, plan.queue, original)
         envelope = envelope.with_headers(
             only=plan.only, stamps=original.headers.stamps + envelope.headers.stamps
@@ -163,6 +166,7 @@ class Dispatch:
             raise ConfigurationError(
                 f"{plan.name} runs {where}, so it cannot be delayed. Route it to a queue."
             )
+        await self._set_clock(plan)
         envelope = self.packer.envelope(plan, message, plan.queue or carrier)
         if carrier and not plan.queue:
             envelope = envelope.with_headers(riding=True)
@@ -170,6 +174,13 @@ class Dispatch:
             on_error = None if rest.on_error is None else catalog.plan_of(rest.on_error).name
             envelope = envelope.with_headers(chain=ChainLink(envelope.id, 0, 1 + len(rest.steps), on_error))
         return await self._place(plan, envelope, rest, self._when, waits_for, batch)
+
+    async def _set_clock(self, plan: Plan) -> None:
+        """Before the first envelope that another host may see. Tried once: a broker needs no store."""
+        if not self.bus.has_asked_the_time and plan.may_be_stored:
+            with suppress(StoreError):
+                await self.driver.call(self.bus.store.now)
+            self.bus.has_asked_the_time = True
 
     async def _place(
         self,
