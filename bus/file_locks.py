@@ -10,6 +10,7 @@ from threading import Lock, RLock, get_ident
 _FIRST_PAUSE = 0.00005
 _LONGEST_PAUSE = 0.002
 _FORK_PATIENCE = 10.0
+_HURRY_AFTER = 0.25
 
 
 class FileLock:
@@ -79,8 +80,12 @@ def lock_at(path: str) -> FileLock:
 class ForkGate:
     """Makes a fork wait until no thread is inside, and then calls `before_fork`. Entries may nest."""
 
-    def __init__(self, before_fork: Callable[[], None]) -> None:
+    def __init__(
+        self, before_fork: Callable[[], None] = lambda: None, hurry: Callable[[], None] = lambda: None
+    ) -> None:
+        """`hurry` is called again and again once the fork has waited for a moment."""
         self._before_fork = before_fork
+        self._hurry = hurry
         self._reset()
         os.register_at_fork(before=self._shut, after_in_parent=self._reopen, after_in_child=self._reset)
 
@@ -97,8 +102,10 @@ class ForkGate:
 
     def _shut(self) -> None:
         self._turnstile.acquire()
-        deadline = time.monotonic() + _FORK_PATIENCE
-        while self._inside and time.monotonic() < deadline:
+        began = time.monotonic()
+        while self._inside and (waited := time.monotonic() - began) < _FORK_PATIENCE:
+            if waited > _HURRY_AFTER:
+                self._hurry()
             time.sleep(_LONGEST_PAUSE)
         if not self._inside:
             self._before_fork()
