@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.util.re import parse_env_headers
 
+from ...bus.file_locks import ForkGate
 from ..forwarding.courier import Reply
 from ..forwarding.posting import Poster
 from ..storage.exports import Exported
@@ -38,6 +39,17 @@ class Response(NamedTuple):
 
 _OF_STATUS = {400: Verdict.REFUSED, 413: Verdict.TOO_LARGE, 422: Verdict.REFUSED, 500: Verdict.FAULT}
 _OF_CODE = {"INVALID_ARGUMENT": Verdict.REFUSED, "INTERNAL": Verdict.FAULT, "UNKNOWN": Verdict.FAULT}
+
+_cancels: list[Callable[[], object]] = []
+
+
+def _cancel_calls() -> None:
+    for cancel in _cancels[:]:
+        cancel()
+
+
+# gRPC makes itself safe for a child only if no call is under way at the fork.
+_grpc_gate = ForkGate(hurry=_cancel_calls)
 
 
 class Sender:
@@ -90,21 +102,31 @@ def _over_grpc(settings: Settings, headers: dict[str, str]) -> Callable[[bytes],
     import grpc
 
     address, compression = urlsplit(settings.endpoint), grpc.Compression.Gzip if settings.gzip else None
+    # From the shared pool, a forked child would be handed its parent's connection.
+    options = [("grpc.use_local_subchannel_pool", 1)]
     if address.scheme == "https":
         files = (settings.certificate, settings.client_key, settings.client_certificate)
         credentials = grpc.ssl_channel_credentials(
             *(Path(file).read_bytes() if file else None for file in files)
         )
-        channel = grpc.secure_channel(address.netloc, credentials, compression=compression)
+        channel = grpc.secure_channel(address.netloc, credentials, options, compression)
     else:
-        channel = grpc.insecure_channel(address.netloc, compression=compression)
+        channel = grpc.insecure_channel(address.netloc, options, compression)
     export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(
         "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
     )
 
     def call(request: bytes) -> Response:
         try:
-            return Response(Verdict.TAKEN, body=export(request, settings.timeout, tuple(headers.items())))
+            with _grpc_gate:
+                answer = export.future(request, settings.timeout, tuple(headers.items()))
+                _cancels.append(answer.cancel)
+                try:
+                    return Response(Verdict.TAKEN, body=answer.result())
+                finally:
+                    _cancels.remove(answer.cancel)
+        except grpc.FutureCancelledError:
+            return Response(Verdict.AWAY, "It had not answered when this process forked")
         except grpc.RpcError as error:
             code, details = error.code().name, error.details() or ""
             too_large = code == "RESOURCE_EXHAUSTED" and "larger than max" in details
