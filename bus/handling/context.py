@@ -1,5 +1,6 @@
 """What a running handler can ask about its message, and do to its chain."""
 
+import os
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
@@ -47,6 +48,8 @@ class Context:
 
 
 current_context: ContextVar[Context | None] = ContextVar("buslens_context", default=None)
+# A child is outside the handler, as a thread is: what it held for that handler would never go out.
+os.register_at_fork(after_in_child=lambda: current_context.set(None))
 
 
 def names_of(succeeded: Iterable[Context]) -> list[str]:

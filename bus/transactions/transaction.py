@@ -1,6 +1,7 @@
 """An application's transaction, as the bus sees it: the messages held at each savepoint."""
 
 import logging
+import os
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import partial
@@ -56,8 +57,11 @@ class Transactions:
 
 
 def leave_transactions() -> None:
-    """A queued message's handlers are in no transaction of whoever runs the worker."""
+    """Queued messages are in no transaction of whoever runs the worker, nor is a child in its parent's."""
     _entered.set(())
+
+
+os.register_at_fork(after_in_child=leave_transactions)
 
 
 class Transaction:
