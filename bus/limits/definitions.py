@@ -84,7 +84,7 @@ class Limit(ABC):
     def _call(self, name: str, function: Callable[[Any], Any], envelope: Envelope) -> Any:
         try:
             return function(envelope.message)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             said = Redactor.of(envelope).text(f"{type(error).__name__}: {error}", 500)
             raise LimitError(
                 f"The {name} function of {self.name} failed on {envelope.type}: {said}"

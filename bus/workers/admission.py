@@ -18,6 +18,7 @@ from ..messages.headers import LimitKey
 from ..stores.contract import MAIN_LANE, Record, Row, Update, moved
 from .job import Job
 from .leasing import Leaser
+from .slate import Slate
 
 # Sleeping keys that each worker checks every second, so that a changed limit reaches them.
 RECHECKS = 20
@@ -41,10 +42,11 @@ class Obstacle(Struct, frozen=True):
 
 
 class Admission:
-    def __init__(self, bus: Bus, leaser: Leaser, namer: KeyNamer) -> None:
+    def __init__(self, bus: Bus, leaser: Leaser, namer: KeyNamer, slate: Slate) -> None:
         self._bus = bus
         self._leaser = leaser
         self._namer = namer
+        self._slate = slate
         self._shortest_permit = _SHORTEST_PERMIT
         self._spread_until = 0.0
         self._random = random.Random()
@@ -117,9 +119,10 @@ class Admission:
         if not job.limits or job.envelope.type in pauses.types:
             return False
         try:
-            keys = job.limit_keys(self._bus, self._namer)
-            job.envelope = job.envelope.with_headers(keys=keys)
-            job.terms = [limit.terms(job.envelope) for limit in job.limits]
+            with self._slate.naming(job.row.id):
+                keys = job.limit_keys(self._bus, self._namer)
+                job.envelope = job.envelope.with_headers(keys=keys)
+                job.terms = [limit.terms(job.envelope) for limit in job.limits]
         except (DecodingError, LimitError) as error:
             job.refusal = error
             return True

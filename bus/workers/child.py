@@ -14,8 +14,10 @@ import msgspec
 
 from ..errors import BuslensError
 from ..loading import load_bus
+from .exits import exit_now
 from .options import WorkerOptions
 from .reports import Deadline, Failed, Ready, Report, Stopped
+from .slate import Slate
 from .worker import Worker
 
 # Smaller moves of the deadline are not worth a write.
@@ -43,17 +45,22 @@ class Lifeline:
         os._exit(1)
 
 
-def main(target: str, options_json: str, descriptor: str) -> None:
+def main(target: str, options_json: str, descriptor: str, slate_descriptor: str) -> None:
     # Ctrl-C reaches the whole process group; the supervisor decides what follows.
     signal.signal(signal.SIGINT, lambda *_: None)
     lifeline = Lifeline(int(descriptor))
+    slate = Slate(int(slate_descriptor))
+    os.close(int(slate_descriptor))
     try:
         bus = load_bus(target)
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
         bus.store.open()
-        worker = Worker(bus, msgspec.json.decode(options_json, type=WorkerOptions), lifeline.send_deadline)
+        options = msgspec.json.decode(options_json, type=WorkerOptions)
+        worker = Worker(bus, options, lifeline.send_deadline, slate=slate)
         # On a new thread, since a signal may arrive while this one holds a lock that `stop` needs.
         signal.signal(signal.SIGTERM, lambda *_: _thread.start_new_thread(worker.stop, ()))
+        # Or else nothing could terminate a process that a handler forks.
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
         traces = tuple(observer.location for observer in bus.observers)
         lifeline.send(Ready(worker.id, worker.queues, bus.store.url, traces))
         worker.run()
@@ -63,11 +70,7 @@ def main(target: str, options_json: str, descriptor: str) -> None:
     lifeline.send(Stopped(worker.stop_reason or "stopped", worker.sequel))
     if worker.left_running:
         # An ordinary exit would wait for the stuck thread.
-        for observer in bus.observers:
-            observer.flush()
-        logging.shutdown()
-        sys.stdout.flush()
-        os._exit(0)
+        exit_now(bus, 0)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from .admission import Admission
 from .job import Job
 from .leasing import Leaser
 from .options import WorkerOptions
+from .slate import Slate
 from .sorting import Sorter
 
 # A claim holds about this much work, so quick messages come in batches and slow ones are not hoarded.
@@ -24,7 +25,9 @@ SOLITUDE = 30.0
 
 
 class Intake:
-    def __init__(self, bus: Bus, worker: str, queues: Sequence[str], options: WorkerOptions) -> None:
+    def __init__(
+        self, bus: Bus, worker: str, queues: Sequence[str], options: WorkerOptions, slate: Slate
+    ) -> None:
         self._bus = bus
         self._worker = worker
         self._options = options
@@ -36,8 +39,8 @@ class Intake:
         self._limited = {plan.queue for plan in bus.catalog.plans() if plan.limits}
         self._with_agenda = self._limited & set(queues)
         self._leaser, self._namer = Leaser(worker, options.lease), KeyNamer(bus.store)
-        self._sorter = Sorter(bus, self._leaser, self._namer)
-        self._admission = Admission(bus, self._leaser, self._namer)
+        self._sorter = Sorter(bus, self._leaser, self._namer, slate)
+        self._admission = Admission(bus, self._leaser, self._namer, slate)
         self._pauses = Pauses([])
         self._suspect: Row | None = None
         self._alone_until = 0.0

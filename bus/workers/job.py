@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 from collections.abc import Sequence
 from time import monotonic
 
@@ -26,6 +27,7 @@ from ..routing.plans import Plan
 from ..sending.packing import prepare_added_steps
 from ..sending.parcels import Parcel
 from ..stores.contract import Row
+from .exits import end_forked_child
 
 
 class Job:
@@ -121,7 +123,10 @@ class Job:
             received = signals.Received(self.envelope, bus.clock(), number, worker, self.row.due)
             signals.message_received.emit(bus, received)
         self.execution = execution = Execution(bus, driver, plan, self.envelope, number, prepare_added_steps)
+        process = os.getpid()
         self.attempt = await execution.run(worker)
+        if os.getpid() != process:
+            end_forked_child(bus, self.attempt.error)
         self.faults = execution.faults
         self.followers = execution.take_held()
 

@@ -13,6 +13,7 @@ import psutil
 
 from .options import WorkerOptions
 from .reports import Deadline, Failed, Ready, Stopped, read_report
+from .slate import Slate, slate_file
 
 # How long past a timeout a silent process lives on. A worker that can still run stops the handler itself.
 TIMEOUT_SLACK = 5.0
@@ -25,8 +26,11 @@ class WorkerProcess:
         self.connection, theirs = Pipe()
         # -P keeps the application's folder off the path until Buslens itself is imported.
         program = [sys.executable, "-P", "-m", f"{__package__}.child"]
-        arguments = [target, msgspec.json.encode(options).decode(), str(theirs.fileno())]
-        self._process = subprocess.Popen(program + arguments, pass_fds=[theirs.fileno()])
+        with slate_file() as file:
+            self.slate = Slate(file.fileno())
+            shared = [theirs.fileno(), file.fileno()]
+            arguments = [target, msgspec.json.encode(options).decode(), *map(str, shared)]
+            self._process = subprocess.Popen(program + arguments, pass_fds=shared)
         theirs.close()
         self._grace = options.grace
         self._timeout_at = math.inf

@@ -19,6 +19,7 @@ from ..messages.headers import LimitKey, encode_headers
 from ..stores.contract import MAIN_LANE, Row, moved
 from .job import Job
 from .leasing import Leaser
+from .slate import Slate
 
 _BODIES_AT_ONCE = 100
 
@@ -31,10 +32,11 @@ class Sorted(Struct):
 
 
 class Sorter:
-    def __init__(self, bus: Bus, leaser: Leaser, namer: KeyNamer) -> None:
+    def __init__(self, bus: Bus, leaser: Leaser, namer: KeyNamer, slate: Slate) -> None:
         self._bus = bus
         self._leaser = leaser
         self._namer = namer
+        self._slate = slate
 
     def sort(self, queue: str, window: int, runnable: int, pauses: Pauses) -> Sorted:
         """Look at `window` rows: park those that must wait, and lease up to `runnable` of the others."""
@@ -89,9 +91,10 @@ class Sorter:
         if not job.limits:
             return ()
         try:
-            keys = job.limit_keys(self._bus, self._namer)
-            if lane_name(keys) not in lanes:
-                job.terms = [limit.terms(job.envelope) for limit in job.limits]
+            with self._slate.naming(job.row.id):
+                keys = job.limit_keys(self._bus, self._namer)
+                if lane_name(keys) not in lanes:
+                    job.terms = [limit.terms(job.envelope) for limit in job.limits]
         except (DecodingError, LimitError) as error:
             job.refusal = error
             return ()

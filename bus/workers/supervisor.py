@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ..errors import BuslensError, StoreError
 from ..stores import store_at
-from ..stores.contract import Change, Renew, Store
+from ..stores.contract import MAIN_LANE, Change, Renew, Store, moved
 from . import roster
 from .options import WorkerOptions
 from .process import WorkerProcess
@@ -151,7 +151,14 @@ class Supervisor:
             lost = [replace(each, stop_reason=child.how_it_ended(), lost=True) for each in statuses]
             return [Renew(worker, ENDED), *map(roster.report, lost)]
 
+        def blame(store: Store) -> list[Change]:
+            """As a lease that has ended, so that the crash is counted in the usual way."""
+            rows = store.rows(ids=[examined], state="ready")
+            return [moved(row, state="leased", lane=MAIN_LANE, owner=worker, due=ENDED) for row in rows]
+
         self._commit(changes)
+        if examined := child.slate.read():
+            self._commit(blame)
 
     def _commit(self, changes: Callable[[Store], list[Change]]) -> bool:
         try:

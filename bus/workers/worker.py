@@ -35,6 +35,7 @@ from .options import WorkerOptions
 from .recovery import Recovery
 from .reports import Sequel
 from .runners import Runners
+from .slate import Slate
 from .watchdog import Watchdog
 
 logger = logging.getLogger("buslens.worker")
@@ -54,6 +55,7 @@ class Worker:
         options: WorkerOptions | None = None,
         on_deadline: Callable[[float], None] | None = None,
         runners: Callable[..., Runners] = Runners,
+        slate: Slate | None = None,
     ) -> None:
         """`on_deadline` tells a supervisor when a handler may next be past its timeout.
 
@@ -75,7 +77,7 @@ class Worker:
             options.concurrency, lambda job, driver: job.run(bus, driver, self.id), self._wake
         )
         self._ledger = Ledger(bus, self.id)
-        self._intake = Intake(bus, self.id, self.queues, options)
+        self._intake = Intake(bus, self.id, self.queues, options, slate or Slate())
         self._recovery = Recovery(bus, self.id, self.queues, options.lease)
         self._watchdog = Watchdog(bus, self.id, self._runners, options.lease)
         self._sweeper = OutboxSweeper(bus)

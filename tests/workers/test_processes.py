@@ -138,6 +138,7 @@ def test_a_handler_that_outlasts_the_grace_period_runs_again_uncharged(app, bus)
     assert [(row.attempts, row.failures, row.crashes) for row in stored(bus)] == [(1, 0, 0)]
 
 
+@on_every_store
 def test_a_poison_message_is_dead_after_three_crashes_and_its_neighbours_are_not_blamed(app, bus):
     app.send("Work(n, 'die' if n == 60 else 'nothing') for n in range(100)")
     assert app.worker("--burst", "--concurrency", 3).wait() == 0
