@@ -43,7 +43,7 @@ async def _advance(dispatch: "Dispatch", step: Envelope, rest: Remainder) -> Env
     while rest.steps:
         link = replace(link, position=link.position + 1)
         placed = await dispatch.follow_on(rest.steps.popleft(), step, rest, chain=link)
-        if isinstance(placed, Local) or placed.body is not None:
+        if isinstance(placed, Local) or placed.handling or placed.body is not None:
             _announce(dispatch, signals.chain_advanced, step, placed)
             return placed
     _announce(dispatch, signals.chain_completed, step, None)

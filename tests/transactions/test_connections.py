@@ -8,7 +8,7 @@ import psycopg
 import pytest
 from hypothesis import given, settings
 
-from buslens.bus import Bus, ConfigurationError, StoreError
+from buslens.bus import Bus, Chain, ConfigurationError, StoreError
 from support.buses import drain, listening, stored
 from support.held import Inline, Mail, Undo, blocks, check_against_model, prepare, sent
 from support.servers import on_stores
@@ -265,3 +265,11 @@ def test_other_connections_are_refused(bus, postgres_url):
         bus.transaction(connection).__enter__()
     with pytest.raises(ConfigurationError, match="not in mysql"):
         bus.follow("mysql+pymysql://host/shop")
+
+
+def test_a_chain_waits_behind_an_inline_step_that_is_held(bus, shop):
+    bus.message(Placed, after_commit=True, allow_no_handler=True)
+    with bus.transaction(shop):
+        bus.dispatch(Chain(Inline(1), Placed(), Inline(2)))
+        assert bus.ran == [1]
+    assert bus.ran == [1, 2]
