@@ -9,7 +9,7 @@ import pytest
 
 from buslens.bus.workers.roster import known_workers, live_workers, request_stop
 from support.buses import dead_headers, stored
-from support.servers import on_every_store
+from support.servers import on_every_store, on_stores
 from support.waiting import wait_until
 
 APP = """
@@ -147,6 +147,21 @@ def test_a_poison_message_is_dead_after_three_crashes_and_its_neighbours_are_not
     headers = dead_headers(bus)
     assert headers.reason == "its worker was lost 3 times in a row"
     assert "was killed by SIGKILL" in headers.history[-1].failures[0].message
+
+
+@on_stores("sqlite")
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs prlimit")
+def test_a_worker_keeps_its_outcome_until_a_full_disk_has_room_again(app, bus):
+    app.send("[Work(0, 'wait for a file')]")
+    worker = app.worker("--burst")
+    wait_until(lambda: app.lines("started"))
+    [child] = psutil.Process(worker.pid).children()
+    usual = child.rlimit(psutil.RLIMIT_FSIZE)
+    child.rlimit(psutil.RLIMIT_FSIZE, (4000, usual[1]))
+    (app.folder / "go").touch()
+    wait_until(lambda: app.lines("finished") and "has space" in worker.log.read_text())
+    child.rlimit(psutil.RLIMIT_FSIZE, usual)
+    assert (worker.wait(), app.lines("started"), stored(bus)) == (0, ["0"], [])
 
 
 def test_a_sync_handler_past_its_timeout_is_ended_before_it_is_retried(app, bus):
