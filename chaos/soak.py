@@ -16,8 +16,8 @@ from .fleet import Fleet
 from .holdings import MIB, file_size, holdings_of
 from .runs import started
 
-SHORTEST = 6
-"""Minutes. The first third is for warming up, and the traces must reach their cap in it."""
+SHORTEST = 12
+"""Minutes. The first third is for warming up, which takes about four."""
 
 _PAGES = ("/", "/messages", "/chains", "/limits", "/dead-letters", "/workers")
 _SAMPLES_A_MINUTE = 12
