@@ -16,6 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.util.re import parse_env_headers
 
 from ...bus.diagnostics.redaction import Redactor
+from ...bus.file_locks import ForkGate
 from ..forwarding.courier import Reply
 from ..forwarding.posting import Answer, Poster
 from ..storage.exports import Exported
@@ -49,6 +50,17 @@ _OF_CODE = {"INVALID_ARGUMENT": Verdict.REFUSED} | dict.fromkeys(
 )
 # gRPC has no code for this. Go's and C's servers use the first words, and Java's the second.
 _TOO_LARGE = re.compile("larger than max|exceeds maximum size")
+
+_cancels: list[Callable[[], object]] = []
+
+
+def _cancel_calls() -> None:
+    for cancel in _cancels[:]:
+        cancel()
+
+
+# gRPC makes itself safe for a child only if no call is under way at the fork.
+_grpc_gate = ForkGate(hurry=_cancel_calls)
 
 
 class Sender:
@@ -127,21 +139,31 @@ def _over_grpc(settings: Settings, headers: dict[str, str]) -> Callable[[bytes],
     import grpc
 
     address, compression = urlsplit(settings.endpoint), grpc.Compression.Gzip if settings.gzip else None
+    # From the shared pool, a forked child would be handed its parent's connection.
+    options = [("grpc.use_local_subchannel_pool", 1)]
     if address.scheme == "https":
         files = (settings.certificate, settings.client_key, settings.client_certificate)
         credentials = grpc.ssl_channel_credentials(
             *(Path(file).read_bytes() if file else None for file in files)
         )
-        channel = grpc.secure_channel(address.netloc, credentials, compression=compression)
+        channel = grpc.secure_channel(address.netloc, credentials, options, compression)
     else:
-        channel = grpc.insecure_channel(address.netloc, compression=compression)
+        channel = grpc.insecure_channel(address.netloc, options, compression)
     export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(
         "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
     )
 
     def call(request: bytes) -> Response:
         try:
-            return Response(Verdict.TAKEN, body=export(request, settings.timeout, tuple(headers.items())))
+            with _grpc_gate:
+                answer = export.future(request, settings.timeout, tuple(headers.items()))
+                _cancels.append(answer.cancel)
+                try:
+                    return Response(Verdict.TAKEN, body=answer.result())
+                finally:
+                    _cancels.remove(answer.cancel)
+        except grpc.FutureCancelledError:
+            return Response(Verdict.AWAY, "It had not answered when this process forked")
         except grpc.RpcError as error:
             trailers: Any = error.trailing_metadata() or ()
             status = _status_in(dict(trailers).get("grpc-status-details-bin", b""))
