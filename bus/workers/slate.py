@@ -6,7 +6,6 @@ a message that ends the process there would end every worker in turn, for ever.
 
 import mmap
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +17,8 @@ _BLANK = bytes(_SIZE)
 
 def slate_file() -> IO[bytes]:
     """In memory where that is possible, so that a full or read-only disk stops no worker."""
-    if sys.platform == "linux":
+    # Even on Linux, a Python built against an old C library lacks it, as conda's does.
+    if hasattr(os, "memfd_create"):
         return open(os.memfd_create("slate"), "r+b")
     return tempfile.TemporaryFile()
 
