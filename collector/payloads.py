@@ -6,6 +6,7 @@ import msgspec
 
 from ..bus.diagnostics.redaction import redact_payload
 from ..bus.diagnostics.snapshot import shrunk
+from ..bus.messages.nesting import is_too_deep
 from .story import Payload
 
 LARGEST_PAYLOAD = 32 * 1024
@@ -19,6 +20,9 @@ _encode = msgspec.json.Encoder().encode
 def kept_payload(body: bytes, marked: tuple[str, ...]) -> Payload:
     json = redact_payload(body, marked)
     try:
+        # How deep the decoder itself can go depends on the Python.
+        if is_too_deep(json):
+            raise RecursionError
         data = _decode(json)
     except (ValueError, RecursionError):
         data = json.decode(errors="replace")
