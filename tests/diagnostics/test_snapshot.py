@@ -50,7 +50,8 @@ def test_awkward_values_spoil_only_themselves():
 
 def test_deep_nesting_is_cut():
     deep = []
-    for _ in range(20_000):
+    # From Python 3.14 on, only the size of the C stack stops the encoder.
+    for _ in range(500_000):
         deep = [deep]
     assert snapshot(Note(deep)).count(b"[") < 50
 

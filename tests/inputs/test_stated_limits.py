@@ -45,7 +45,7 @@ def test_a_body_at_the_nesting_limit_runs_shows_and_is_edited(depot):
     assert depot.state_of(dead) == "succeeded"
 
 
-@pytest.mark.parametrize("depth", [MAX_NESTING + 1, 20_000])
+@pytest.mark.parametrize("depth", [MAX_NESTING + 1, 5000, 20_000])
 def test_deeper_nesting_is_refused_at_dispatch_by_workers_and_in_the_edit_box(depot, depth):
     with pytest.raises(EncodingError, match="over the limit of 100 levels"):
         depot.dispatch(details=details(depth))
@@ -56,6 +56,9 @@ def test_deeper_nesting_is_refused_at_dispatch_by_workers_and_in_the_edit_box(de
     [shallow] = depot.dead_letters()
     assert "over the limit of 100 levels" in depot.operations.message("a" * 24).summary.error_message
     assert depot.bus.store.rows(ids=["a" * 24], state="dead", bodies=True)[0].body == body
+    client = TestClient(depot.dashboard(auth=lambda request: True))
+    for path in ("/messages", f"/messages/{'a' * 24}", f"/api/messages/{'a' * 24}"):
+        assert client.get(path).status_code == 200, path
 
     with pytest.raises(InputError, match="over the limit of 100 levels"):
         Editor(depot.operations, "a" * 24)
