@@ -112,7 +112,7 @@ def test_the_usual_port_gives_way_when_it_is_busy(project):
 
         with socket.create_server(("127.0.0.1", 0)) as taken:
             hosting.USUAL_PORT = taken.getsockname()[1]
-            hosting.host(None, "token", leave)
+            hosting.host(None, "a-token-for-tests", leave)
     """)
     busy, url = printed.split()
     assert re.fullmatch(r"http://127.0.0.1:(\d+)/", url)[1] != busy
