@@ -9,6 +9,7 @@ settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+pytest.register_assert_rewrite("support.workers")
 pytest_plugins = ["support.fixtures", "support.servers"]
 
 

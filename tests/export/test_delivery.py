@@ -19,21 +19,10 @@ from buslens.dashboard import Dashboard
 from support.buses import drain
 from support.depot import TOKEN, ShipOrder
 from support.otlp import grpc_backend, settled, spans_in
+from support.project import JOBS_APP
 from support.serving import served
 from support.waiting import wait_until
 
-APP = """
-    from dataclasses import dataclass
-    from buslens.bus import Bus
-    from buslens.collector import Collector
-    bus = Bus(default_queue="jobs")
-    Collector().attach(bus)
-    @dataclass
-    class Job:
-        number: int
-    @bus.handler
-    def work(message: Job): ...
-"""
 SEND = "import app\napp.bus.dispatch_many(map(app.Job, range({})))"
 
 
@@ -44,7 +33,7 @@ class Price:
 
 def test_fifty_thousand_messages_arrive_after_an_outage_and_a_restart(project, backend):
     backend.answer = lambda body: 503
-    project.write(APP)
+    project.write(JOBS_APP)
     project.python(SEND.format(50_000))
     assert project.buslens("worker", "app:bus", "--burst").returncode == 0
     assert backend.requests
@@ -69,7 +58,7 @@ def test_fifty_thousand_messages_arrive_after_an_outage_and_a_restart(project, b
 def test_a_backend_that_never_answers_holds_up_neither_handlers_nor_exit(project, backend, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "3600")
     backend.answer = backend.hang
-    project.write(APP)
+    project.write(JOBS_APP)
     worker = project.start("worker", "app:bus")
     project.python(SEND.format(10))
     wait_until(lambda: backend.requests)
@@ -184,7 +173,7 @@ def test_payloads_go_only_when_asked_for_and_are_redacted(backend, recorded):
 )
 def test_switched_off_it_imports_and_keeps_nothing(project, backend, monkeypatch, variable):
     monkeypatch.setenv(*variable)
-    project.write(APP)
+    project.write(JOBS_APP)
     assert project.python(SEND.format(1) + "\nimport sys; print('opentelemetry' in sys.modules)") == "False"
     with closing(sqlite3.connect(".buslens/traces.db")) as traces:
         assert traces.execute("SELECT count(*) FROM outgoing").fetchone() == (0,)
@@ -268,7 +257,7 @@ def test_a_timeout_in_milliseconds_does_not_hold_the_lease_for_hours(backend, re
 
 
 def test_a_fork_during_the_first_export_leaves_the_children_working(project, backend):
-    project.write(APP)
+    project.write(JOBS_APP)
     project.python("""
         import os, signal, sys, time, app
         app.bus.dispatch(app.Job(0))

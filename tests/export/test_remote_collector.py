@@ -14,23 +14,12 @@ from buslens.collector import Collector
 from buslens.dashboard import Dashboard
 from support.buses import drain
 from support.depot import TOKEN, ShipOrder
+from support.project import JOBS_APP
 from support.serving import served
 from support.waiting import wait_until
 
 INGEST = "a-token-for-hosts"
 AS_HOST = {"Authorization": f"Bearer {INGEST}"}
-APP = """
-    from dataclasses import dataclass
-    from buslens.bus import Bus
-    from buslens.collector import Collector
-    bus = Bus(default_queue="jobs")
-    Collector().attach(bus)
-    @dataclass
-    class Job:
-        number: int
-    @bus.handler
-    def work(message: Job): ...
-"""
 
 
 class UrgentOrder(ShipOrder):
@@ -57,7 +46,7 @@ def test_fifty_thousand_messages_arrive_after_an_outage_and_a_restart(project, m
         port = probe.getsockname()[1]
     monkeypatch.setenv("BUSLENS_TRACES", f"http://127.0.0.1:{port}/")
     monkeypatch.setenv("BUSLENS_INGEST_TOKEN", INGEST)
-    project.write(APP)
+    project.write(JOBS_APP)
     project.python("import app\nfor n in range(50): app.bus.dispatch_many(map(app.Job, range(1000)))")
     assert project.buslens("worker", "app:bus", "--burst").returncode == 0
     assert not os.path.exists(".buslens/traces.db")

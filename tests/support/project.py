@@ -10,6 +10,19 @@ from pathlib import Path
 
 BUSLENS = str(Path(sys.executable).with_name("buslens"))
 
+JOBS_APP = """
+    from dataclasses import dataclass
+    from buslens.bus import Bus
+    from buslens.collector import Collector
+    bus = Bus(default_queue="jobs")
+    Collector().attach(bus)
+    @dataclass
+    class Job:
+        number: int
+    @bus.handler
+    def work(message: Job): ...
+"""
+
 
 class Project:
     def __init__(self, folder):

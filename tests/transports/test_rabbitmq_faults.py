@@ -2,10 +2,7 @@
 
 import contextlib
 import json
-import os
-import subprocess
 
-import psutil
 import pytest
 
 from benchmarks.servers import PASSWORD, RabbitMQ, free_port
@@ -18,6 +15,7 @@ from support.orders import Order, broker_bus
 from support.relay import Relay
 from support.servers import on_stores, started
 from support.waiting import wait_until
+from support.workers import assert_a_late_acknowledgement_changes_nothing, with_app
 
 APP = """
     import ctypes, os, signal, time
@@ -64,10 +62,7 @@ APP = """
 @pytest.fixture
 def app(project, partner, monkeypatch):
     monkeypatch.setenv("BROKER", f"{partner.url}&heartbeat=1")
-    project.write(APP)
-    project.send = lambda messages: project.python(f"from app import *; bus.dispatch_many({messages})")
-    project.worker = lambda *options: project.start("worker", "app:bus", *options)
-    return project
+    return with_app(project, APP)
 
 
 def test_four_workers_run_each_slow_message_once(app):
@@ -92,19 +87,7 @@ def test_a_handler_that_holds_the_interpreter_costs_a_connection_and_no_second_r
 # On SQLite, a process that is paused in the middle of a write would hold up the other.
 @on_stores("redis")
 def test_a_paused_owners_late_acknowledgement_changes_nothing(app, bus):
-    app.send("[Work(0, 'wait for a file')]")
-    first = app.worker("--lease", 1)
-    wait_until(lambda: app.lines("started"))
-    [owner] = psutil.Process(first.pid).children()
-    owner.suspend()
-    second = app.worker("--lease", 60)
-    wait_until(lambda: len(app.lines("started")) == 2)
-    psutil.Process(second.pid).children()[0].suspend()
-    [taken] = stored(bus)
-    (app.folder / "go").touch()
-    owner.resume()
-    wait_until(lambda: "finished after its lease had passed" in first.log.read_text())
-    assert [(row.state, row.token) for row in stored(bus)] == [("leased", taken.token)]
+    assert_a_late_acknowledgement_changes_nothing(app, bus)
 
 
 def test_a_stop_lets_the_handler_finish_and_loses_nothing(app, bus, partner):
@@ -153,16 +136,11 @@ def test_a_store_that_refuses_messages_uses_up_no_delivery_limit(partner, monkey
         wait_until(lambda: bus.ran)
 
 
-def set_memory_limit(broker, share):
-    command = [broker._program.with_name("rabbitmqctl"), "set_vm_memory_high_watermark", str(share)]
-    subprocess.run(command, env=os.environ | broker._environment(), check=True, capture_output=True)
-
-
 def test_tries_during_a_memory_alarm_do_not_pile_up_as_copies(
     publisher, partner, rabbitmq_server, monkeypatch
 ):
     publisher.dispatch(Order(0))
-    set_memory_limit(rabbitmq_server, 0)
+    rabbitmq_server.control("set_vm_memory_high_watermark", "0")
     try:
         with monkeypatch.context() as patch:
             patch.setattr(pool, "REPLY_TIMEOUT", 1.0)
@@ -170,7 +148,7 @@ def test_tries_during_a_memory_alarm_do_not_pile_up_as_copies(
                 with pytest.raises(BrokerError, match="takes no messages while it is low on memory"):
                     publisher.dispatch(Order(1))
     finally:
-        set_memory_limit(rabbitmq_server, 0.4)
+        rabbitmq_server.control("set_vm_memory_high_watermark", "0.4")
     wait_until(lambda: partner.declare().message_count >= 2)
     publisher.dispatch(Order(2))
     assert [json.loads(body)["n"] for _, body in partner.take_all()] == [0, 1, 2]

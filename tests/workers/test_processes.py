@@ -11,6 +11,7 @@ from buslens.bus.workers.roster import known_workers, live_workers, request_stop
 from support.buses import dead_headers, stored
 from support.servers import on_every_store, on_stores
 from support.waiting import wait_until
+from support.workers import assert_a_late_acknowledgement_changes_nothing, with_app
 
 APP = """
     import asyncio, ctypes, os, signal, time
@@ -65,10 +66,7 @@ APP = """
 
 @pytest.fixture
 def app(project):
-    project.write(APP)
-    project.send = lambda messages: project.python(f"from app import *; bus.dispatch_many({messages})")
-    project.worker = lambda *options: project.start("worker", "app:bus", *options)
-    return project
+    return with_app(project, APP)
 
 
 def test_a_burst_prints_its_locations_works_and_exits(app, bus):
@@ -98,19 +96,7 @@ def test_leases_outlast_handlers_that_sleep_hold_the_interpreter_or_block_the_lo
 
 @on_every_store
 def test_a_paused_owner_loses_its_lease_and_its_late_acknowledgement_changes_nothing(app, bus):
-    app.send("[Work(0, 'wait for a file')]")
-    first = app.worker("--lease", 1)
-    wait_until(lambda: app.lines("started"))
-    [owner] = psutil.Process(first.pid).children()
-    owner.suspend()
-    second = app.worker("--lease", 60)
-    wait_until(lambda: len(app.lines("started")) == 2)
-    psutil.Process(second.pid).children()[0].suspend()
-    [taken] = stored(bus)
-    (app.folder / "go").touch()
-    owner.resume()
-    wait_until(lambda: "finished after its lease had passed" in first.log.read_text())
-    assert [(row.state, row.token) for row in stored(bus)] == [("leased", taken.token)]
+    assert_a_late_acknowledgement_changes_nothing(app, bus)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
