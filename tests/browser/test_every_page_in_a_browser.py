@@ -1,7 +1,7 @@
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from fastapi import FastAPI
 
+from support.chromium import accessibility_faults
 from support.workshop import LISTS, fill
 
 
@@ -26,8 +26,7 @@ def test_under_a_nested_mount_each_page_fits_updates_and_passes_axe(
         visit(f"/ops/bus{path}", app)
         if not path.endswith("/edit"):
             update()
-        faults = [(each["id"], each["nodes"][0]["html"]) for each in Axe().run(page).response["violations"]]
-        assert faults == [], path
+        assert accessibility_faults(page) == [], path
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
         requested += page.locator("a[href], form[action]").evaluate_all(
             "(all) => all.map((each) => each.href ?? each.action)"

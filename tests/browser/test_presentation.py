@@ -1,12 +1,12 @@
 from dataclasses import dataclass
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from buslens.bus import Unrecoverable
 from buslens.bus.controls.pauses import pause
 from buslens.dashboard import Switch, Viewer
+from support.chromium import accessibility_faults
 
 MARKUP = "<i>\"'&amp;</i>"
 
@@ -53,9 +53,8 @@ def test_markup_in_any_name_payload_or_error_shows_as_text(depot, page, visit, u
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_axe_finds_nothing_serious(depot, page, visit, scheme):
     def check():
-        violations = Axe().run(page).response["violations"]
-        serious = [each for each in violations if each["impact"] in ("serious", "critical")]
-        assert [(each["id"], [node["html"] for node in each["nodes"]]) for each in serious] == [], page.url
+        serious = [each for each in accessibility_faults(page) if each["impact"] in ("serious", "critical")]
+        assert serious == [], page.url
 
     page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
     switch = Switch("outage", "Carrier outage", "Shipping fails.", lambda: True, lambda on: None)
@@ -97,4 +96,4 @@ def test_many_queues_push_neither_the_pages_nor_a_switch_out_of_a_low_window(dep
     page.set_viewport_size({"width": 1280, "height": 650})
     visit("/activity", depot.dashboard(switches=[switch]))
     for part in (".brand", "#navigation-pages", "#switch-outage", "#navigation-viewer"):
-        expect(page.locator(part)).to_be_in_viewport(ratio=1, timeout=2000)
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)

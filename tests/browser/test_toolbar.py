@@ -1,10 +1,10 @@
 from pathlib import Path
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 import buslens.static
+from support.chromium import accessibility_faults
 from support.demo import start_demo
 from support.examples import start_example
 from support.site import Greet, Ship, site
@@ -119,7 +119,5 @@ def test_the_profile_button_profiles_the_next_request_and_the_pages_pass_axe(sit
     expect(panel_of(page).locator(".profile-report")).to_contain_text("sleep")
     for path in (profile, "/_buslens/requests"):
         page.goto(str(client.base_url.join(path)))
-        assert [
-            (each["id"], each["nodes"][0]["html"]) for each in Axe().run(page).response["violations"]
-        ] == []
+        assert accessibility_faults(page) == []
     page.close()
