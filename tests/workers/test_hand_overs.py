@@ -1,5 +1,6 @@
 """Processes killed on either side of a write lose nothing and double nothing."""
 
+import importlib
 import itertools
 import signal
 import sys
@@ -8,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from buslens.bus import Bus
+from buslens.bus import Bus, Chain
 from support.buses import stored
 from support.servers import on_every_store
 
@@ -69,14 +70,23 @@ CHAIN_APP = """
 """
 
 
-@on_every_store
-def test_a_worker_killed_around_every_write_of_a_chain(project, bus, monkeypatch):
+@pytest.fixture
+def chain_app(project, monkeypatch):
+    """Imported here too, so that a dispatch takes no process of its own."""
     project.write(CHAIN_APP)
+    monkeypatch.syspath_prepend(project.folder)
+    with closing((app := importlib.import_module("app")).bus):
+        yield app
+    del sys.modules["app"]
+
+
+@on_every_store
+def test_a_worker_killed_around_every_write_of_a_chain(project, bus, chain_app, monkeypatch):
     for kill_at in itertools.count(1):
         for name in ("ran", "killed", "acknowledged"):
             (project.folder / name).unlink(missing_ok=True)
         monkeypatch.setenv("KILL_AT", str(kill_at))
-        project.python("from app import *; bus.dispatch(Chain(Queued('a'), Inline('b'), Queued('c')))")
+        chain_app.bus.dispatch(Chain(chain_app.Queued("a"), chain_app.Inline("b"), chain_app.Queued("c")))
         assert project.start("worker", "app:bus", "--burst").wait() == 0
         ran = project.lines("ran")
         assert [name for name, _ in itertools.groupby(each for each in ran if each != "follower")] == list(
