@@ -10,8 +10,11 @@ demo: .venv/.runtime
 example: .venv/.dev
 	"$(BIN)/python" examples/run.py $(NAME) $(ARGS)
 
+# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the source anew.
+# Much of a test's time goes on waiting for leases and restarts, so two cores keep four workers going.
 test: .venv/.dev
-	"$(BIN)/pytest" -n 2 $(ARGS)
+	"$(BIN)/python" -m compileall -q $(PACKAGES) benchmarks chaos
+	"$(BIN)/pytest" -n 4 --dist worksteal $(ARGS)
 
 # mypy and import-linter cannot follow an editable install, so they look through a link.
 check: .venv/.dev
