@@ -74,7 +74,9 @@ def advance(store: Store, step: Envelope, succeeded: Sequence[Context]) -> Settl
         completed = (signals.chain_completed, signals.ChainEvent(step, now, None))
         return Settlement([Drop(ON_ERROR_SPACE, link.id)] if link.on_error else [], [completed])
     record = min(candidates, key=lambda each: each.rank)
-    following, sending = _activate(store, record, step, now, chain=replace(link, position=link.position + 1))
+    # A server's crash can undo this commit after the next step has run. It then runs again under the same id.
+    next_link = replace(link, position=link.position + 1)
+    following, sending = _activate(store, record, record.key, step, now, chain=next_link)
     advanced = (signals.chain_advanced, signals.ChainEvent(step, now, following))
     return Settlement([*puts, Drop(record.space, record.key)], [advanced]) + sending
 
@@ -86,7 +88,8 @@ def after_death(store: Store, death: signals.DeadLettered) -> Settlement:
         return Settlement([], [])
     following, sending = None, Settlement([], [])
     for record in store.records(ON_ERROR_SPACE, keys=[step.headers.chain.id]):
-        following, sending = _activate(store, record, step, death.at, failure=failure_of(step, death.attempt))
+        failure = failure_of(step, death.attempt)
+        following, sending = _activate(store, record, new_id(), step, death.at, failure=failure)
     return Settlement([], [(signals.chain_failed, signals.ChainEvent(step, death.at, following))]) + sending
 
 
@@ -125,7 +128,7 @@ def _with_added_steps(
 
 
 def _activate(
-    store: Store, record: Record, cause: Envelope, now: float, **facts: object
+    store: Store, record: Record, message_id: str, cause: Envelope, now: float, **facts: object
 ) -> tuple[str, Settlement]:
     step = _decode(record.value)
     headers = replace(
@@ -137,7 +140,7 @@ def _activate(
         riding=step.queue is None,
         **facts,
     )
-    outgoing = Outgoing(Envelope(new_id(), None, headers, step.queue or cause.queue, step.body))
+    outgoing = Outgoing(Envelope(message_id, None, headers, step.queue or cause.queue, step.body))
     dispatched = (signals.dispatched, signals.Dispatched(outgoing.envelope, now))
     return outgoing.envelope.id, Settlement(
         outgoing.changes(now, Locks(store)), [dispatched, outgoing.fate(now)]

@@ -36,4 +36,6 @@ def read_descendants(connection: sqlite3.Connection, request_id: str, limit: int
     """Messages that handlers dispatched, and any that failed, with the failures sure of a place."""
     failed = "state IN ('dead', 'failed', 'retrying')"
     condition = f"request_id = ? AND (parent_id IS NOT NULL OR {failed}) ORDER BY NOT {failed}, id LIMIT ?"
-    return sorted(summaries(connection, condition, request_id, limit), key=lambda each: each.id)
+    found = summaries(connection, condition, request_id, limit)
+    # A chain's next step comes after its siblings, though its id was made before theirs.
+    return sorted(found, key=lambda each: (bool(each.chain_position), each.id))

@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import signal
+import sqlite3
 import sys
 from collections import Counter
 from contextlib import closing
@@ -10,7 +11,8 @@ from contextlib import closing
 import pytest
 
 from buslens.bus import Bus, Chain
-from support.buses import stored
+from support.buses import drain, listening, stored
+from support.depot import ShipOrder
 from support.servers import on_every_store
 
 CHAIN_APP = """
@@ -99,6 +101,27 @@ def test_a_worker_killed_around_every_write_of_a_chain(project, bus, chain_app, 
         if not project.lines("killed"):
             break
     assert kill_at > 9
+
+
+def test_a_step_keeps_its_id_when_a_servers_crash_undoes_the_acknowledgement_before_it():
+    def ids_run_in(path):
+        with closing(Bus(path)) as bus, listening(bus) as heard:
+            bus.route(ShipOrder)
+
+            @bus.handler
+            def ship(message: ShipOrder): ...
+
+            drain(bus)
+        return [event.envelope.id for event in heard.events("message_handled")]
+
+    with closing(Bus("bus.db")) as bus:
+        bus.route(ShipOrder)
+        bus.dispatch(Chain(*map(ShipOrder, range(3))))
+    with closing(sqlite3.connect("bus.db")) as store, closing(sqlite3.connect("undone.db")) as undone:
+        store.backup(undone)
+    first = ids_run_in("bus.db")
+    assert len(set(first)) == 3
+    assert ids_run_in("undone.db") == first
 
 
 SENDER = """
