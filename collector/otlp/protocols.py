@@ -51,6 +51,8 @@ _OF_CODE = {"INVALID_ARGUMENT": Verdict.REFUSED} | dict.fromkeys(
 # gRPC has no code for this. Go's and C's servers use the first words, and Java's the second.
 _TOO_LARGE = re.compile("larger than max|exceeds maximum size")
 
+# Protobuf too can begin with a newline and `<`, as a field of 60 bytes does.
+_MARKUP = re.compile(rb"\s*<[!?A-Za-z]")
 _cancels: list[Callable[[], object]] = []
 
 
@@ -130,7 +132,7 @@ def _of_answer(answer: Answer) -> Response:
         text = ": ".join(filter(None, [answer.text, _status_in(answer.body).message]))
         return Response(_OF_STATUS.get(answer.status, otherwise), text, wait=answer.retry_after)
     # A backend's user interface, or a sign-in page before it, answers any request with 200.
-    if answer.body.lstrip().startswith(b"<"):
+    if _MARKUP.match(answer.body):
         return Response(Verdict.AWAY, "it answered with a web page, so it is no OTLP endpoint")
     return Response(Verdict.TAKEN, body=answer.body)
 

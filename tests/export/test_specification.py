@@ -127,3 +127,10 @@ def test_a_timeout_of_zero_is_the_longest_and_a_base_url_keeps_its_query(backend
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"{backend.url}/otlp/?tenant=a")
     reply()
     assert (read_settings().timeout, backend.requests[0].path) == (60, "/otlp/v1/traces?tenant=a")
+
+
+def test_an_acknowledgement_whose_length_reads_as_markup_is_no_web_page(backend):
+    answer = ExportTraceServiceResponse(partial_success={"error_message": "x" * 58}).SerializeToString()
+    assert answer.startswith(b"\n<")
+    backend.answer = lambda body: (200, answer)
+    assert not reply().again
