@@ -1,6 +1,7 @@
 """One attempt: a message through middleware and handlers. Written once, for both drivers."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Sequence
 from time import perf_counter
 from types import CoroutineType
@@ -43,6 +44,7 @@ class Execution:
         "_number",
         "_plan",
         "_prepare_steps",
+        "_process",
         "_raised",
         "_start",
         "contexts",
@@ -83,6 +85,7 @@ class Execution:
         bus = self._bus
         started_at = bus.clock()
         self._start = perf_counter()
+        self._process = worker and os.getpid()
         error = None
         try:
             handle = (
@@ -107,6 +110,10 @@ class Execution:
         failures = tuple([failure for failure, _ in self.faults]) if error else ()
         duration = perf_counter() - self._start
         return Attempt(self._number, worker, started_at, duration, tuple(self.runs), failures, error)
+
+    def is_in_forked_child(self) -> bool:
+        """Whether a worker's handler has forked, and this is the child coming back from it."""
+        return bool(self._process) and self._process != os.getpid()
 
     def take_held(self) -> list[Parcel]:
         """The `after_current` messages of the handlers whose work stands, in order. Discards the others."""
@@ -133,6 +140,8 @@ class Execution:
         self.faults, self.succeeded = [], []
         results = {}
         for handler in handlers:
+            if self.runs and self.is_in_forked_child():
+                break
             run, error = await self._call(handler, envelope)
             if error is None:
                 results[handler.name] = run.result

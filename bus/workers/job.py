@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 from collections.abc import Sequence
 from time import monotonic
 
@@ -123,9 +122,8 @@ class Job:
             received = signals.Received(self.envelope, bus.clock(), number, worker, self.row.due)
             signals.message_received.emit(bus, received)
         self.execution = execution = Execution(bus, driver, plan, self.envelope, number, prepare_added_steps)
-        process = os.getpid()
         self.attempt = await execution.run(worker)
-        if os.getpid() != process:
+        if execution.is_in_forked_child():
             end_forked_child(bus, self.attempt.error)
         self.faults = execution.faults
         self.followers = execution.take_held()

@@ -186,3 +186,18 @@ def test_children_forked_beside_a_grpc_export_go_on_exporting(project, monkeypat
             server.stop(0).wait()
     assert "skipping fork() handlers" not in parent.log.read_text()
     assert "failed: UNAVAILABLE" not in parent.log.read_text()
+
+
+def test_a_child_that_leaves_one_handler_does_not_run_the_next(project):
+    forks = """
+    @bus.handler
+    def fork(message: Job):
+        if os.fork():
+            os.wait()
+
+    @bus.handler
+    def work("""
+    project.write(APP.replace("\n    @bus.handler\n    def work(", forks))
+    project.python("from app import *; bus.dispatch(Job())")
+    assert project.start("worker", "app:bus", "--burst").wait(20) == 0
+    assert project.lines("ran") == ["nothing"]
