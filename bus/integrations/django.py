@@ -39,10 +39,7 @@ class Atomic:
         bus, connection = self._bus, self._connection
         outgoing = [parcel for parcel in parcels if isinstance(parcel, Outgoing)]
         in_memory = connection.vendor == "sqlite" and connection.is_in_memory_db()
-        in_outbox = (
-            bool(outgoing) and bus.transactions.needs_outbox and not in_memory and not _in_test(connection)
-        )
-        if in_outbox:
+        if outgoing and bus.transactions.needs_outbox and not in_memory and not _in_test(connection):
             file = (
                 sweepable_file(bus, connection.settings_dict["NAME"])
                 if connection.vendor == "sqlite"
@@ -52,7 +49,7 @@ class Atomic:
 
         def release() -> None:
             # Logged, since an exception here would stop the application's own callbacks.
-            run_sync(release_committed(bus, SYNC, parcels, in_outbox=in_outbox)).log_late_errors()
+            run_sync(release_committed(bus, SYNC, parcels)).log_late_errors()
 
         announce_held(bus, parcels, UNTIL_COMMIT)
         self._register(OnCommit(bus, parcels, release))
@@ -87,10 +84,11 @@ class FollowedDatabase:
         )
 
     def sweep(self, bus: "Bus") -> None:
-        async def already_committed() -> None: ...
+        async def commit() -> None:
+            self._connection.commit()
 
         try:
-            run_sync(_outbox_of(self._connection).sweep(bus, already_committed))
+            run_sync(_outbox_of(self._connection).sweep(bus, commit))
         finally:
             self._connection.close()
 

@@ -22,7 +22,8 @@ from sqlalchemy.orm import (
 from sqlalchemy.util.concurrency import await_only, greenlet_spawn, in_greenlet
 
 from ..errors import ConfigurationError
-from ..handling.drivers import ASYNC, SYNC, run_sync
+from ..handling.drivers import ASYNC, SYNC, Driver, run_sync
+from ..sending.parcels import Parcel
 from ..transactions.outbox import Outbox, checked_dialect, sweepable_file
 from ..transactions.transaction import Transaction
 
@@ -41,7 +42,7 @@ class SessionState(Transaction):
         """It was begun on purpose, or has changes that closing the session would undo."""
         self.outcome: bool | None = None
         """Whether the innermost level committed; None until it commits or rolls back."""
-        self.in_outbox = False
+        self._is_committing = False
         self._on_drop = weakref.finalize(session, self.end)
 
     def holds_for(self, strand: object) -> bool:
@@ -52,15 +53,33 @@ class SessionState(Transaction):
             self.has_stake = True
         return self.in_use or self.has_stake
 
+    async def hold(self, parcels: Sequence[Parcel], driver: Driver) -> None:
+        await super().hold(parcels, driver)
+        # The application's own commit hooks may run after ours, and may dispatch too.
+        if self._is_committing and self.outcome is None and driver is SYNC and (session := self._session()):
+            self.write_outbox(session, len(self.held) - len(parcels))
+
+    def write_outbox(self, session: Session, start: int = 0) -> None:
+        self._is_committing = True
+        if not (unwritten := self.unwritten(start)):
+            return
+        connection = session.connection()
+        file = None
+        if connection.dialect.name == "sqlite":
+            if not (path := connection.exec_driver_sql("PRAGMA database_list").all()[0][2]):
+                return
+            file = sweepable_file(self.bus, path)
+        run_sync(_outbox_of(connection).write(self.bus, unwritten, _call_blocking, file))
+
     def end(self) -> None:
         self._on_drop.detach()
         if self.outcome is False or (self.outcome is None and self.has_stake):
             self.roll_back()
         elif self.held and _in_async_session():
-            await_only(self.commit(ASYNC, in_outbox=self.in_outbox)).log_late_errors()
+            await_only(self.commit(ASYNC)).log_late_errors()
         else:
             # Logged, since an exception from `commit()` would say that the commit had failed.
-            run_sync(self.commit(SYNC, in_outbox=self.in_outbox)).log_late_errors()
+            run_sync(self.commit(SYNC)).log_late_errors()
 
 
 class FollowedSessions:
@@ -73,7 +92,7 @@ class FollowedSessions:
         event.listen(target, "after_begin", self._connected)
         event.listen(target, "do_orm_execute", self._executing)
         event.listen(target, "after_attach", self._attached)
-        event.listen(target, "before_commit", self._write_outbox)
+        event.listen(target, "before_commit", self._committing)
         event.listen(target, "after_commit", lambda session: self._decided(session, True))
         event.listen(target, "after_rollback", lambda session: self._decided(session, False))
         event.listen(target, "after_transaction_end", self._ended)
@@ -146,22 +165,11 @@ class FollowedSessions:
             state.enter()
             state.has_stake = True
 
-    def _write_outbox(self, session: Session) -> None:
-        state = self._state(session)
-        if not state or state.depth or not self._bus.transactions.needs_outbox:
-            return
-        # The application's own flush hooks may dispatch too.
-        session.flush()
-        if not (outgoing := state.outgoing()):
-            return
-        connection = session.connection()
-        file = None
-        if connection.dialect.name == "sqlite":
-            if not (path := connection.exec_driver_sql("PRAGMA database_list").all()[0][2]):
-                return
-            file = sweepable_file(self._bus, path)
-        run_sync(_outbox_of(connection).write(self._bus, outgoing, _call_blocking, file))
-        state.in_outbox = True
+    def _committing(self, session: Session) -> None:
+        if (state := self._state(session)) and not state.depth and self._bus.transactions.needs_outbox:
+            # First, so that what flush hooks dispatch is written with the rest.
+            session.flush()
+            state.write_outbox(session)
 
     def _decided(self, session: Session, committed: bool) -> None:
         if state := self._state(session):

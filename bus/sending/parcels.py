@@ -62,6 +62,8 @@ class Outgoing(Struct):
     duplicate: Duplicate | None = None
     enqueued_at: float | None = None
     """When the application's own transaction wrote it into the store."""
+    in_outbox: bool = False
+    """That transaction wrote it into the outbox instead, where a sweep would find it."""
 
     def changes(self, now: float, locks: Locks) -> list[Change]:
         """None at all when it turns out to be a duplicate."""

@@ -48,7 +48,7 @@ class ConnectionTransaction(Transaction):
     async def write_outbox(self, driver: Driver) -> None:
         if not self.bus.transactions.needs_outbox:
             return
-        unwritten, self._seen = self.outgoing(self._seen), len(self.held)
+        unwritten, self._seen = self.unwritten(self._seen), len(self.held)
         if unwritten:
             await self.connection.outbox.write(self.bus, unwritten, driver.call, self._file)
             self._written += unwritten
@@ -69,7 +69,7 @@ class ConnectionTransaction(Transaction):
                 with contextlib.suppress(Exception):
                     await self.connection.roll_back()
         if committed:
-            (await self.commit(driver, in_outbox=bool(self._written))).raise_late_errors()
+            (await self.commit(driver)).raise_late_errors()
 
     async def _discard_undone(self) -> None:
         """The database knows of rollbacks that were made by hand."""

@@ -28,6 +28,10 @@ _COLUMNS = "id TEXT PRIMARY KEY, store TEXT NOT NULL, message TEXT NOT NULL"
 CREATE_TABLE = f"CREATE TABLE IF NOT EXISTS {TABLE} ({_COLUMNS})"
 FILES_SPACE = "outbox-files"
 BATCH = 200
+# A blanking that a crash undid would have its messages relayed again. It is part of the statement,
+# since that may be a transaction by itself.
+_AND_FLUSH = """AND set_config(
+    'synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'local'), true) <> ''"""
 
 Dialect = Literal["sqlite", "postgresql"]
 
@@ -72,6 +76,8 @@ class Outbox:
             batch = parcels[start : start + BATCH]
             values = [value for parcel in batch for value in (parcel.envelope.id, tag, _encode(parcel))]
             await self._execute(f"INSERT INTO {TABLE} VALUES {', '.join(['(?, ?, ?)'] * len(batch))}", values)
+        for parcel in parcels:
+            parcel.in_outbox = True
 
     async def holding(self, bus: "Bus", parcels: Sequence[Outgoing]) -> set[str]:
         """The ids of those that were written and have not been undone."""
@@ -96,7 +102,8 @@ class Outbox:
             if relay_abandoned(bus, [_decode(*row) for row in rows if row[1]], fence):
                 ids = [row[0] for row in rows]
                 chosen = f"id IN ({', '.join('?' * len(ids))})"
-                await self._execute(f"UPDATE {TABLE} SET message = '' WHERE {chosen}", ids)
+                flushed = _AND_FLUSH if self._dialect == "postgresql" else ""
+                await self._execute(f"UPDATE {TABLE} SET message = '' WHERE {chosen} {flushed}", ids)
                 await commit()
                 retire_receipts(bus.store, ids)
                 await self._execute(f"DELETE FROM {TABLE} WHERE {chosen}", ids)
@@ -141,6 +148,5 @@ def _encode(parcel: Outgoing) -> str:
 
 def _decode(message_id: str, text: str) -> Outgoing:
     entry = msgspec.json.decode(text, type=_Entry)
-    return Outgoing(
-        Envelope(message_id, None, entry.headers, entry.queue, entry.body), entry.when, entry.rest
-    )
+    envelope = Envelope(message_id, None, entry.headers, entry.queue, entry.body)
+    return Outgoing(envelope, entry.when, entry.rest, in_outbox=True)

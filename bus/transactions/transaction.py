@@ -94,8 +94,10 @@ class Transaction:
     def depth(self) -> int:
         return len(self._savepoints)
 
-    def outgoing(self, start: int = 0) -> list[Outgoing]:
-        return [parcel for parcel in self.held[start:] if parcel.waiting and isinstance(parcel, Outgoing)]
+    def unwritten(self, start: int = 0) -> list[Outgoing]:
+        """The routed messages that the application's database does not have yet."""
+        routed = (parcel for parcel in self.held[start:] if isinstance(parcel, Outgoing) and parcel.waiting)
+        return [parcel for parcel in routed if not parcel.in_outbox and parcel.enqueued_at is None]
 
     def begin_savepoint(self) -> None:
         self._savepoints.append((len(self.held), len(self._watched)))
@@ -110,27 +112,26 @@ class Transaction:
         discard(self.bus, self.held + self._watched, reason)
         self.held, self._watched = [], []
 
-    async def commit(self, driver: Driver, *, in_outbox: bool) -> Dispatch:
+    async def commit(self, driver: Driver) -> Dispatch:
         self.is_open = False
         held, self.held, self._watched = self.held, [], []
-        return await release_committed(self.bus, driver, held, in_outbox=in_outbox)
+        return await release_committed(self.bus, driver, held)
 
 
-async def release_committed(
-    bus: "Bus", driver: Driver, parcels: Sequence[Parcel], *, in_outbox: bool
-) -> Dispatch:
+async def release_committed(bus: "Bus", driver: Driver, parcels: Sequence[Parcel]) -> Dispatch:
     """Let go of what a commit has freed. The result has the failures, to be raised or logged."""
     dispatch = Dispatch(bus, driver)
-    await dispatch.release(
-        [parcel for parcel in parcels if parcel.waiting], partial(_store, bus, driver, in_outbox)
-    )
+    await dispatch.release([parcel for parcel in parcels if parcel.waiting], partial(_store, bus, driver))
     return dispatch
 
 
-async def _store(bus: "Bus", driver: Driver, in_outbox: bool, parcels: list[Outgoing]) -> None:
+async def _store(bus: "Bus", driver: Driver, parcels: list[Outgoing]) -> None:
     try:
-        await driver.call(relay, bus, parcels, in_outbox)
+        await driver.call(relay, bus, parcels)
     except StoreError as error:
-        if not in_outbox:
+        if kept := [parcel for parcel in parcels if parcel.in_outbox]:
+            logger.warning("%s %d messages stay in the outbox until a worker sweeps it.", error, len(kept))
+        for parcel in kept:
+            parcel.waiting = False
+        if any(parcel.waiting for parcel in parcels):
             raise
-        logger.warning("%s %d messages stay in the outbox until a worker sweeps it.", error, len(parcels))

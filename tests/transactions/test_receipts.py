@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 from buslens.bus import StoreError
-from buslens.bus.stores.contract import Delete
+from buslens.bus.stores.contract import Delete, Drop
 from buslens.bus.transactions import outbox, transaction
 from buslens.bus.transactions.relay import RECEIPTS_SPACE, relay
 from buslens.bus.transactions.sweep import sweep_connection
@@ -91,3 +91,19 @@ def test_a_sweep_that_ends_halfway_is_finished_by_the_next(bus, shop, late_relay
             sweep_connection(bus, shop)
     sweep_connection(bus, shop)
     assert (sent(bus), *left_over(bus, shop)) == ([], [], [])
+
+
+def test_a_receipt_that_the_store_loses_before_it_is_on_disk_frees_no_row(bus, shop, late_relay, monkeypatch):
+    late_relay()
+    records = bus.store.records
+
+    def read_then_crash(space, **filters):
+        found = records(space, **filters)
+        if space == RECEIPTS_SPACE:
+            monkeypatch.setattr(bus.store, "records", records)
+            bus.store.commit([[Drop(space, row.id), Delete(row.id, row.token)] for row in stored(bus)])
+        return found
+
+    monkeypatch.setattr(bus.store, "records", read_then_crash)
+    sweep_connection(bus, shop)
+    assert (sent(bus), left_over(bus, shop)[1]) == ([1], [])
