@@ -217,3 +217,18 @@ def test_work_resumes_unaided_over_tls(tmp_path, monkeypatch, caplog):
     assert [n for n in bus.ran if n != -1] == [0, 1, 2, 3, 4, 5]
     # A busy loop would have logged thousands.
     assert len(caplog.records) < 100
+
+
+def test_an_unforeseen_error_in_the_inbox_is_logged_without_its_secret(partner, monkeypatch, caplog):
+    secret = "marker" + "5ecret"
+
+    def fail_once(*arguments, store=inbox.store_deliveries):
+        monkeypatch.setattr(inbox, "store_deliveries", store)
+        raise RuntimeError(f"no route to https://shop:{secret}@example.org/")
+
+    monkeypatch.setattr(inbox, "store_deliveries", fail_once)
+    with broker_bus(partner.url) as bus, working(bus):
+        bus.dispatch(Order(1))
+        wait_until(lambda: bus.ran == [1])
+    [record] = [each for each in caplog.records if "no route" in each.getMessage()]
+    assert secret not in caplog.text + repr(record.exc_info[1])
