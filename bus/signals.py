@@ -53,6 +53,8 @@ class Dispatched(MessageEvent, frozen=True):
 
 class Sent(MessageEvent, frozen=True):
     due_at: float
+    for_another_program: bool = False
+    """It went to a broker's queue that no bus on this store consumes."""
 
 
 class Discarded(MessageEvent, frozen=True):
@@ -174,7 +176,7 @@ class WorkerStatus(Struct, frozen=True):
 dispatched = EventSignal[Dispatched]("dispatched", "`dispatch` was called; no middleware has run yet.")
 held = EventSignal[Held]("held", "A message waits for a handler to succeed or a transaction to commit.")
 released = EventSignal[Released]("released", "What a held message waited for has happened.")
-sent = EventSignal[Sent]("sent", "The store has the message.")
+sent = EventSignal[Sent]("sent", "The store, or a broker, has the message.")
 discarded = EventSignal[Discarded]("discarded", "A dispatched message will never be sent or handled.")
 inline_finished = EventSignal[AttemptFinished]("inline_finished", "An inline message succeeded or failed.")
 

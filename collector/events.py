@@ -51,6 +51,7 @@ class Released(_Event, frozen=True, tag="released"):
 class Sent(_Event, frozen=True, tag="sent"):
     step = 10
     due_at: float
+    for_another_program: bool = False
 
 
 class Received(_Event, frozen=True, tag="received"):

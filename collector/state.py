@@ -26,6 +26,7 @@ from .model import State
 # A running or held message becomes `unknown` when its process has not vouched for it for this many seconds.
 SILENCE = 45.0
 
+WITH_ANOTHER_PROGRAM = "it was handed to RabbitMQ, for a program that does not report here"
 _RETRY_REASONS = {
     "retry_after": "its handler asked to wait",
     "unknown_type": "the worker does not know its type",
@@ -95,6 +96,8 @@ def _decide(standing: Standing, event: Event, now: float, heard_at: float, death
             standing.state = (
                 "succeeded" if event.outcome == "succeeded" else "failed" if inline else "retrying"
             )
+        case Sent() if event.for_another_program:
+            standing.state, standing.reason = "unknown", WITH_ANOTHER_PROGRAM
         case Sent() | OperatorUncancelled() if event.due_at > max(now, event.at):
             standing.state = "delayed"
             standing.due_at = standing.lapses_at = event.due_at
@@ -135,4 +138,6 @@ def _unless_silent(standing: Standing, heard_at: float, now: float, doing: str) 
 
 def needs_vouching(standing: Standing) -> bool:
     """Whether only the process of its last event can say that it is still running, or still held."""
-    return standing.state == "unknown" or bool(standing.lapses_at and standing.state != "delayed")
+    if standing.state == "unknown":
+        return standing.reason != WITH_ANOTHER_PROGRAM
+    return bool(standing.lapses_at and standing.state != "delayed")

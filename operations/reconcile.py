@@ -19,7 +19,6 @@ from .wording import key_name
 IN_STORE: frozenset[State] = frozenset({"delayed", "queued", "throttled", "running", "retrying", "dead"})
 LEFT_THE_STORE = "the store no longer has it, and no outcome was recorded"
 WITH_THE_BROKER = "it was handed to RabbitMQ"
-WITH_ANOTHER_PROGRAM = "it was handed to RabbitMQ, for a program that does not report here"
 _JOURNAL_ENTRIES_READ = 200
 
 
@@ -93,9 +92,9 @@ def departures(sources: Sources, rowless: Iterable[Summary]) -> dict[str, Summar
         return {}
     successes = sources.store(lambda store: _journaled_successes(store, expected)) or {}
     latest = expected | (sources.traces(lambda traces: traces.summaries(list(expected))) or {})
-    brokers = sources.store(broker_queues) or {}
+    brokers = sources.store(broker_queues) or set()
     return {
-        summary.id: _handed_over(summary, brokers[summary.queue])
+        summary.id: replace(summary, reason=WITH_THE_BROKER)
         if summary.state == "queued" and summary.queue in brokers and summary.id not in successes
         else _departed(summary, successes.get(summary.id))
         for summary in latest.values()
@@ -132,12 +131,6 @@ def _journaled_successes(store: Store, wanted: dict[str, Summary]) -> dict[str, 
     records = store.records(journal.SPACE, descending=True, limit=_JOURNAL_ENTRIES_READ)
     successes = (success for record in records for success in journal.read_entry(record).successes)
     return {success.id: success for success in successes if success.id in wanted}
-
-
-def _handed_over(summary: Summary, comes_back: bool) -> Summary:
-    if comes_back:
-        return replace(summary, reason=WITH_THE_BROKER)
-    return replace(summary, state="unknown", reason=WITH_ANOTHER_PROGRAM, due_at=None)
 
 
 def _departed(summary: Summary, success: journal.Success | None) -> Summary:

@@ -64,6 +64,7 @@ class Outgoing(Struct):
     """When the application's own transaction wrote it into the store."""
     in_outbox: bool = False
     """That transaction wrote it into the outbox instead, where a sweep would find it."""
+    for_another_program: bool = False
 
     def changes(self, now: float, locks: Locks) -> list[Change]:
         """None at all when it turns out to be a duplicate."""
@@ -82,7 +83,7 @@ class Outgoing(Struct):
         """What to announce once its changes are committed."""
         if self.duplicate:
             return signals.discarded, signals.Discarded(self.envelope, now, self.duplicate.reason)
-        return signals.sent, signals.Sent(self.envelope, now, self.when.due(now))
+        return signals.sent, signals.Sent(self.envelope, now, self.when.due(now), self.for_another_program)
 
     def release_events(self, now: float) -> list[signals.Announcement]:
         return [(signals.released, signals.Released(self.envelope, now)), self.fate(now)]

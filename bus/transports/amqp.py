@@ -24,8 +24,8 @@ class AmqpTransport:
         queue = address.options.get("queue", name)
         exchange = address.options.get("exchange", "")
         self.name = name
-        self.is_noted = False
-        """Whether this process has told the store of its queue."""
+        self.comes_back: bool | None = None
+        """Whether a bus on this store consumes its queue. Asked once, after the first publish."""
         self.target = Target(queue, exchange, address.options.get("routing_key", queue))
         if not queue or any(len(each.encode()) > _LONGEST_NAME for each in self.target):
             raise ConfigurationError(

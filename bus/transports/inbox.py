@@ -16,7 +16,7 @@ from ..errors import BrokerError, StoreError
 from ..quantities import format_duration
 from ..stores.contract import MAIN_LANE
 from .arrivals import store_deliveries
-from .publishing import consumed_queues, note_queue
+from .publishing import consumed_queues, note_consumed
 
 if TYPE_CHECKING:
     from ..bus import Bus
@@ -74,7 +74,7 @@ class Inbox:
                 # Closing gives back to the broker whatever has not been acknowledged.
                 with closing(link or self._transport.connect_consumer()) as connected:
                     link = None
-                    note_queue(self._bus, self._transport.name)
+                    note_consumed(self._bus.store, self._transport.name)
                     self._move(connected)
             except Exception as error:
                 self._stopped.wait(self._pause_after(error))

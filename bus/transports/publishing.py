@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger("buslens.messages")
 
 QUEUES_SPACE = "broker-queues"
-_CONSUMED = b"consumed"
 SPARE_TOKEN = "spare"
 """Marks a row that only stands by while its sender publishes the message."""
 SPARE_DUE_AFTER = 60.0
@@ -42,12 +41,10 @@ def publish(bus: "Bus", parcels: Sequence["Outgoing"]) -> None:
         batch = list(alike)
         broker = bus.brokers[queue]
         broker.publish([parcel.envelope for parcel in batch])
+        if broker.comes_back is None:
+            broker.comes_back = _comes_back(bus, queue)
         for parcel in batch:
-            parcel.waiting = False
-        if not broker.is_noted:
-            broker.is_noted = True
-            with suppress(StoreError):
-                note_queue(bus, queue)
+            parcel.waiting, parcel.for_another_program = False, not broker.comes_back
 
 
 def as_spare(insert: Insert) -> Insert:
@@ -77,16 +74,21 @@ def consumed_queues(bus: "Bus") -> set[str]:
     }
 
 
-def note_queue(bus: "Bus", queue: str) -> None:
+def note_consumed(store: Store, queue: str) -> None:
     """Tells the dashboard that this queue's messages can be on their way without being in the store."""
-    if queue in consumed_queues(bus):
-        note = Put(Record(QUEUES_SPACE, queue, _CONSUMED))
-    else:
-        # Another application on this store may have the handlers, and then its word stands.
-        note = Put(Record(QUEUES_SPACE, queue, b""), 0)
-    bus.store.commit([[note]], durable=False)
+    store.commit([[Put(Record(QUEUES_SPACE, queue, b""))]], durable=False)
 
 
-def broker_queues(store: Store) -> dict[str, bool]:
-    """Each with whether its messages come back to this store."""
-    return {record.key: record.value == _CONSUMED for record in store.records(QUEUES_SPACE, limit=1000)}
+def broker_queues(store: Store) -> set[str]:
+    """Those whose messages come back to this store."""
+    return {record.key for record in store.records(QUEUES_SPACE, limit=1000)}
+
+
+def _comes_back(bus: "Bus", queue: str) -> bool:
+    is_consumed = queue in consumed_queues(bus)
+    with suppress(StoreError):
+        if not is_consumed:
+            # Another application on this store may have the handlers.
+            return queue in broker_queues(bus.store)
+        note_consumed(bus.store, queue)
+    return is_consumed

@@ -111,7 +111,9 @@ class Recorder:
 
     def _sent(self, bus: "Bus", event: signals.Sent) -> None:
         writer, envelope = self._writer(), event.envelope
-        noted = events.Sent(event.at, 0, writer.producer, writer.sequence(), event.due_at)
+        noted = events.Sent(
+            event.at, 0, writer.producer, writer.sequence(), event.due_at, event.for_another_program
+        )
         writer.add(Note(envelope.id, envelope.headers, envelope.queue, envelope.body, (noted,)))
 
     def _discarded(self, bus: "Bus", event: signals.Discarded) -> None:

@@ -14,7 +14,8 @@ from buslens.bus.testing import Harness
 from buslens.bus.transports import inbox, publishing
 from buslens.bus.transports.amqp_link import PREFETCH
 from buslens.collector import Collector
-from buslens.operations import Operations, reconcile
+from buslens.collector.state import WITH_ANOTHER_PROGRAM
+from buslens.operations import Operations
 from buslens.operations.doctor import examine_brokers
 from support.buses import dead_headers, drain, listening, stored, working
 from support.held import Undo
@@ -260,12 +261,16 @@ def test_what_another_program_consumes_is_not_shown_as_queued_for_ever(publisher
         collector.flush()
         operations = Operations(publisher, collector)
         summary = operations.message(envelope.id).summary
-        assert (summary.state, summary.reason) == ("unknown", reconcile.WITH_ANOTHER_PROGRAM)
+        assert (summary.state, summary.reason) == ("unknown", WITH_ANOTHER_PROGRAM)
+        assert list(collector.traces.ids("state:unknown")) == [envelope.id]
         # Once a bus with a handler has used this store, the queue's messages are expected back.
         with broker_bus(partner.url) as consumer, broker_bus(partner.url, handles=False) as later:
             consumer.dispatch(Order(2))
-            later.dispatch(Order(3))
-        assert operations.message(envelope.id).summary.state == "queued"
+            collector.attach(later)
+            expected = later.dispatch(Order(3))
+            collector.flush()
+        assert list(collector.traces.ids("state:queued")) == [expected.id]
+        assert operations.message(expected.id).summary.state == "queued"
 
 
 def test_each_queue_runs_its_copy_of_a_message_though_they_share_a_store(bus, partner, rabbitmq_server):
