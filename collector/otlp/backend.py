@@ -12,7 +12,7 @@ from ..forwarding.courier import Reply
 from ..storage.exports import Exported
 from ..storage.outgoing import Document
 from ..storage.shipments import read_resource
-from .protocols import Sender
+from .sender import Sender
 from .settings import Settings
 from .spans import RequestBuilder
 

@@ -31,7 +31,7 @@ def set_up_export(file: SqliteFile, logs: LogCapture, with_payloads: bool) -> Ex
         from .context import Tracing
 
         if settings.grpc:
-            import_module("grpc")
+            import_module(".over_grpc", __package__)
         tracing = Tracing(logs, with_payloads)
     except (ConfigurationError, ValueError) as error:
         logger.error("No spans are exported. %s", error)

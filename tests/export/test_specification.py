@@ -9,7 +9,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from buslens.collector.otlp.protocols import Sender
+from buslens.collector.otlp.sender import Sender
 from buslens.collector.otlp.settings import read_settings
 from buslens.collector.otlp.spans import RequestBuilder
 from support.depot import ShipOrder
