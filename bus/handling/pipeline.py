@@ -29,12 +29,6 @@ if TYPE_CHECKING:
     from ..bus import Bus
 
 
-def as_one(errors: Sequence[BaseException], subject: str) -> BaseException:
-    return (
-        errors[0] if len(errors) == 1 else BaseExceptionGroup(f"{len(errors)} failures in {subject}", errors)
-    )
-
-
 class Execution:
     """Call `run` once; the other attributes then say what came of it."""
 
@@ -110,21 +104,6 @@ class Execution:
         failures = tuple([failure for failure, _ in self.faults]) if error else ()
         duration = perf_counter() - self._start
         return Attempt(self._number, worker, started_at, duration, tuple(self.runs), failures, error)
-
-    def is_in_forked_child(self) -> bool:
-        """Whether a worker's handler has forked, and this is the child coming back from it."""
-        return bool(self._process) and self._process != os.getpid()
-
-    def take_held(self) -> list[Parcel]:
-        """The `after_current` messages of the handlers whose work stands, in order. Discards the others."""
-        standing: list[Parcel] = []
-        for context in self.contexts:
-            context.succeeded = context in self.succeeded
-            if context.held and context.succeeded:
-                standing += [parcel for parcel in context.held if parcel.waiting]
-            elif context.held:
-                discard(self._bus, context.held, HANDLER_FAILED)
-        return standing
 
     async def _call_handlers(self, envelope: Envelope) -> Envelope:
         plan, headers = self._plan, envelope.headers
@@ -208,3 +187,24 @@ class Execution:
         if self.interruption and isinstance(error, asyncio.CancelledError):
             return self.interruption.with_traceback(error.__traceback__)
         return error
+
+    def is_in_forked_child(self) -> bool:
+        """Whether a worker's handler has forked, and this is the child coming back from it."""
+        return bool(self._process) and self._process != os.getpid()
+
+    def take_held(self) -> list[Parcel]:
+        """The `after_current` messages of the handlers whose work stands, in order. Discards the others."""
+        standing: list[Parcel] = []
+        for context in self.contexts:
+            context.succeeded = context in self.succeeded
+            if context.held and context.succeeded:
+                standing += [parcel for parcel in context.held if parcel.waiting]
+            elif context.held:
+                discard(self._bus, context.held, HANDLER_FAILED)
+        return standing
+
+
+def as_one(errors: Sequence[BaseException], subject: str) -> BaseException:
+    return (
+        errors[0] if len(errors) == 1 else BaseExceptionGroup(f"{len(errors)} failures in {subject}", errors)
+    )

@@ -24,6 +24,7 @@ from ..messages.ids import new_id
 from ..quantities import Duration
 from ..routing.plans import Plan
 from .chaining import run_chain
+from .delivery import send
 from .packing import Packer
 from .parcels import (
     HANDLER_FAILED,
@@ -38,7 +39,6 @@ from .parcels import (
     announce_released,
     discard,
     read_when,
-    send,
 )
 
 if TYPE_CHECKING:
@@ -103,49 +103,6 @@ class Dispatch:
             unrun = [each for each in placed if isinstance(each, Local)]
             discard(self.bus, [*batch, *unrun], f"dispatch raised {type(error).__name__}")
             raise
-
-    async def follow_on(
-        self, message: Any, cause: Envelope, rest: Remainder | None, **facts: Any
-    ) -> Envelope | Local:
-        """Dispatch a chain's next step or its `on_error`. A parcel that comes back is the caller's to run."""
-        plan = self.bus.catalog.plan_of(message)
-        await self._set_clock(plan)
-        envelope = self.packer.envelope(plan, message, plan.queue, cause).with_headers(**facts)
-        return await self._place(plan, envelope, rest, NOW, None, None)
-
-    async def copy(self, plan: Plan, original: Envelope) -> None:
-        """Dispatch the copy of a message that is for one handler, under that handler's own route."""
-        await self._set_clock(plan)
-        envelope = self.packer.envelope(plan, original.message, plan.queue, original)
-        envelope = envelope.with_headers(
-            only=plan.only, stamps=original.headers.stamps + envelope.headers.stamps
-        )
-        await self._place(plan, envelope, None, NOW, self._waits_for, None)
-
-    async def release(
-        self, parcels: Sequence[Parcel], store: Callable[[list[Outgoing]], Awaitable[None]] | None = None
-    ) -> None:
-        """Let held messages go, in order. One that fails does not stop the others.
-
-        A transaction that has committed gives its own `store`; otherwise an open one may hold them further.
-        """
-        for is_local, alike in groupby(parcels, lambda parcel: isinstance(parcel, Local)):
-            for group in [[parcel] for parcel in alike] if is_local else [list(alike)]:
-                try:
-                    await self._release_alike(group, store)
-                except Exception as error:
-                    discard(self.bus, group, f"releasing it raised {type(error).__name__}")
-                    self.late_errors.append((group[0].envelope, error))
-
-    def raise_late_errors(self) -> None:
-        errors, self.late_errors = [error for _, error in self.late_errors], []
-        if errors:
-            raise as_one(errors, "held messages")
-
-    def log_late_errors(self) -> None:
-        while self.late_errors:
-            envelope, error = self.late_errors.pop(0)
-            log_failure(logger, logging.ERROR, f"{envelope.type} {envelope.id} failed", error, envelope)
 
     async def _start(self, message: Any, batch: list[Parcel] | None) -> Envelope | Local:
         catalog, waits_for = self.bus.catalog, self._waits_for
@@ -255,18 +212,6 @@ class Dispatch:
                 if isinstance(parcel, Local):
                     await self._run(parcel)
 
-    async def _release_alike(
-        self, parcels: list[Any], store: Callable[[list[Outgoing]], Awaitable[None]] | None
-    ) -> None:
-        if store and isinstance(parcels[0], Outgoing):
-            await store(parcels)
-            return
-        held_further = store is None and self.bus.transactions.current()
-        announce_released(
-            self.bus, [parcel for parcel in parcels if not (held_further and parcel.after_commit)]
-        )
-        await (self._run(parcels[0]) if store else self._hand_over(parcels, None))
-
     async def _finish(self, local: Local) -> Envelope:
         try:
             envelope = await self._run(local)
@@ -293,6 +238,61 @@ class Dispatch:
             self.packer.announce(copy)
             await self._hand_over([Local(copy, local.plan, None, True)], None)
             local.envelope = envelope.with_headers(handled=later)
+
+    async def follow_on(
+        self, message: Any, cause: Envelope, rest: Remainder | None, **facts: Any
+    ) -> Envelope | Local:
+        """Dispatch a chain's next step or its `on_error`. A parcel that comes back is the caller's to run."""
+        plan = self.bus.catalog.plan_of(message)
+        await self._set_clock(plan)
+        envelope = self.packer.envelope(plan, message, plan.queue, cause).with_headers(**facts)
+        return await self._place(plan, envelope, rest, NOW, None, None)
+
+    async def copy(self, plan: Plan, original: Envelope) -> None:
+        """Dispatch the copy of a message that is for one handler, under that handler's own route."""
+        await self._set_clock(plan)
+        envelope = self.packer.envelope(plan, original.message, plan.queue, original)
+        envelope = envelope.with_headers(
+            only=plan.only, stamps=original.headers.stamps + envelope.headers.stamps
+        )
+        await self._place(plan, envelope, None, NOW, self._waits_for, None)
+
+    async def release(
+        self, parcels: Sequence[Parcel], store: Callable[[list[Outgoing]], Awaitable[None]] | None = None
+    ) -> None:
+        """Let held messages go, in order. One that fails does not stop the others.
+
+        A transaction that has committed gives its own `store`; otherwise an open one may hold them further.
+        """
+        for is_local, alike in groupby(parcels, lambda parcel: isinstance(parcel, Local)):
+            for group in [[parcel] for parcel in alike] if is_local else [list(alike)]:
+                try:
+                    await self._release_alike(group, store)
+                except Exception as error:
+                    discard(self.bus, group, f"releasing it raised {type(error).__name__}")
+                    self.late_errors.append((group[0].envelope, error))
+
+    async def _release_alike(
+        self, parcels: list[Any], store: Callable[[list[Outgoing]], Awaitable[None]] | None
+    ) -> None:
+        if store and isinstance(parcels[0], Outgoing):
+            await store(parcels)
+            return
+        held_further = store is None and self.bus.transactions.current()
+        announce_released(
+            self.bus, [parcel for parcel in parcels if not (held_further and parcel.after_commit)]
+        )
+        await (self._run(parcels[0]) if store else self._hand_over(parcels, None))
+
+    def raise_late_errors(self) -> None:
+        errors, self.late_errors = [error for _, error in self.late_errors], []
+        if errors:
+            raise as_one(errors, "held messages")
+
+    def log_late_errors(self) -> None:
+        while self.late_errors:
+            envelope, error = self.late_errors.pop(0)
+            log_failure(logger, logging.ERROR, f"{envelope.type} {envelope.id} failed", error, envelope)
 
 
 def _running_handler(bus: "Bus") -> Context | None:

@@ -40,15 +40,6 @@ async def run_in_caller(dispatch: "Dispatch", local: Local) -> Ending:
     return ending
 
 
-def _ended(dispatch: "Dispatch", envelope: Envelope, attempt: Attempt) -> Ending:
-    if attempt.error is None and envelope.results is None:
-        announce_discarded(dispatch.bus, envelope, NOT_PASSED_ON)
-    elif signals.inline_finished.receivers:
-        finished = signals.AttemptFinished(envelope, attempt.started_at + attempt.duration, attempt)
-        signals.inline_finished.emit(dispatch.bus, finished)
-    return Ending(envelope, attempt)
-
-
 async def _attempt(dispatch: "Dispatch", local: Local, number: int) -> tuple[Execution, Attempt]:
     execution = Execution(dispatch.bus, dispatch.driver, local.plan, local.envelope, number)
     attempt = await execution.run(None)
@@ -61,6 +52,15 @@ async def _attempt(dispatch: "Dispatch", local: Local, number: int) -> tuple[Exe
             local.envelope = local.envelope.with_headers(chain=link)
             execution.envelope = execution.envelope.with_headers(chain=link)
     return execution, attempt
+
+
+def _ended(dispatch: "Dispatch", envelope: Envelope, attempt: Attempt) -> Ending:
+    if attempt.error is None and envelope.results is None:
+        announce_discarded(dispatch.bus, envelope, NOT_PASSED_ON)
+    elif signals.inline_finished.receivers:
+        finished = signals.AttemptFinished(envelope, attempt.started_at + attempt.duration, attempt)
+        signals.inline_finished.emit(dispatch.bus, finished)
+    return Ending(envelope, attempt)
 
 
 async def _on_sync_transport(dispatch: "Dispatch", local: Local) -> Ending:

@@ -5,6 +5,7 @@ import os
 import socket
 import sqlite3
 import threading
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -88,7 +89,7 @@ class OutboxSweeper:
         with closing(sqlite3.connect(f"{Path(path).as_uri()}?mode=rw", uri=True)) as raw:
             sweep_connection(self._bus, raw)
 
-    def _attempt(self, name: str, sweep: Any) -> None:
+    def _attempt(self, name: str, sweep: Callable[[], None]) -> None:
         try:
             sweep()
             self._failing.discard(name)

@@ -113,12 +113,6 @@ class Inbox:
             self._store_received(link, _TICK)
             self._answer(self._asked.is_set(), is_paused)
 
-    def _pause_after(self, error: Exception) -> float:
-        self._pause = min(max(2 * self._pause, 0.05), LONGEST_PAUSE)
-        text = f"{error} Trying again in {format_duration(self._pause)}."
-        log_failure(logger, logging.ERROR, text, None if isinstance(error, StoreError) else error)
-        return self._pause
-
     def _has_room(self) -> bool:
         counts = self._bus.store.counts(state="ready", lane=MAIN_LANE)
         return sum(count.due for count in counts if count.queue == self._transport.name) < AHEAD
@@ -134,6 +128,12 @@ class Inbox:
         if was_asked:
             self._is_drained = is_drained
             self._answered.set()
+
+    def _pause_after(self, error: Exception) -> float:
+        self._pause = min(max(2 * self._pause, 0.05), LONGEST_PAUSE)
+        text = f"{error} Trying again in {format_duration(self._pause)}."
+        log_failure(logger, logging.ERROR, text, None if isinstance(error, StoreError) else error)
+        return self._pause
 
 
 class Inboxes:

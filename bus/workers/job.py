@@ -80,28 +80,6 @@ class Job:
             self.plan = None
         self.is_async = self.plan is not None and self.plan.is_async
 
-    @property
-    def timeout(self) -> float:
-        return (self.plan and self.plan.timeout) or math.inf
-
-    @property
-    def limits(self) -> Sequence[Limit]:
-        """Those that it must still pass. A deduplication key that it holds is not among them."""
-        if self.plan is None or not self.plan.limits:
-            return ()
-        held = {key.limit for key in self.envelope.headers.unique}
-        return [limit for limit in self.plan.limits if limit.name not in held]
-
-    def limit_keys(self, bus: Bus, namer: KeyNamer) -> tuple[LimitKey, ...]:
-        self._decode(bus)
-        return tuple(namer.name(limit, self.envelope) for limit in self.limits)
-
-    @property
-    def retry(self) -> Retry:
-        if self.envelope.headers.riding and not (self.plan and self.plan.sync):
-            return Retry(max_retries=0)
-        return self.plan.retry if self.plan else Retry()
-
     async def run(self, bus: Bus, driver: Driver, worker: str) -> None:
         """Never raises."""
         self.started = monotonic()
@@ -143,3 +121,25 @@ class Job:
                 "or convert old messages with @bus.message(upgrade=...); then retry it."
             ) from error
         return plan
+
+    @property
+    def timeout(self) -> float:
+        return (self.plan and self.plan.timeout) or math.inf
+
+    @property
+    def retry(self) -> Retry:
+        if self.envelope.headers.riding and not (self.plan and self.plan.sync):
+            return Retry(max_retries=0)
+        return self.plan.retry if self.plan else Retry()
+
+    @property
+    def limits(self) -> Sequence[Limit]:
+        """Those that it must still pass. A deduplication key that it holds is not among them."""
+        if self.plan is None or not self.plan.limits:
+            return ()
+        held = {key.limit for key in self.envelope.headers.unique}
+        return [limit for limit in self.plan.limits if limit.name not in held]
+
+    def limit_keys(self, bus: Bus, namer: KeyNamer) -> tuple[LimitKey, ...]:
+        self._decode(bus)
+        return tuple(namer.name(limit, self.envelope) for limit in self.limits)

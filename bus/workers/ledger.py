@@ -48,13 +48,6 @@ class Ledger:
         self._settlements_in_doubt = False
         self._acknowledgement_in_doubt: Acknowledgement | None = None
 
-    def add(self, settlement: Settlement, job: Job | None = None) -> None:
-        for _, event in settlement.events:
-            if isinstance(event, signals.DeadLettered):
-                settlement += chains.after_death(self._bus.store, event)
-        self._releases += releases_after(settlement, job)
-        self._settlements.append((settlement, job.followers if job else ()))
-
     def add_finished(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
             headers = job.envelope.headers
@@ -64,6 +57,13 @@ class Ledger:
                     self._releases.append(Release(job.row.id, headers, "succeeded", job.attempt.duration))
             else:
                 self._unfinished.append(job)
+
+    def add(self, settlement: Settlement, job: Job | None = None) -> None:
+        for _, event in settlement.events:
+            if isinstance(event, signals.DeadLettered):
+                settlement += chains.after_death(self._bus.store, event)
+        self._releases += releases_after(settlement, job)
+        self._settlements.append((settlement, job.followers if job else ()))
 
     def give_back(self, jobs: Iterable[Job]) -> None:
         """Put messages that never started back in their places, uncharged."""
@@ -89,6 +89,69 @@ class Ledger:
             self._commit_settlements()
         if self._successes:
             self._commit_successes()
+
+    def _commit_successes(self) -> None:
+        if doubted := self._acknowledgement_in_doubt:
+            self._send_again(doubted)
+        # One group for the whole batch is the fast path. It conflicts only when a lease was lost.
+        if self._successes and not self._acknowledge(self._successes[:]):
+            while self._successes:
+                job = self._successes[0]
+                if not self._acknowledge([job]):
+                    discard(self._bus, job.followers, LEASE_LOST)
+                    name, message_id = job.envelope.type, job.row.id
+                    logger.warning(
+                        "%s %s finished after its lease had passed to another worker", name, message_id
+                    )
+                del self._successes[0]
+        self._successes = []
+
+    def _acknowledge(self, jobs: list[Job]) -> bool:
+        bus = self._bus
+        now = bus.store.now()
+        changes: list[Change] = [Delete(job.row.id, job.row.token) for job in jobs]
+        following = list(self._what_follows(jobs, now))
+        changes += [change for each in following for change in each.changes]
+        note = None
+        if signals.outcomes_journaled.has_receivers_for(bus):
+            entry = journal.Entry(self._worker, [_as_success(job) for job in jobs])
+            changes.append(note := journal.write_entry(entry, self._journal_entries, now))
+        self._acknowledgement_in_doubt = acknowledgement = Acknowledgement(
+            jobs, changes, following, note, now
+        )
+        conflicts = bus.store.commit([changes], durable=False)
+        self._acknowledgement_in_doubt = None
+        if not conflicts:
+            self._announce(acknowledgement)
+        return not conflicts
+
+    def _what_follows(self, jobs: list[Job], now: float) -> Iterator[Settlement]:
+        locks = Locks(self._bus.store, guarded=False)
+        for job in jobs:
+            if job.followers:
+                yield released_together(job.followers, now, locks)
+            succeeded = job.execution.succeeded if job.execution else []
+            if job.envelope.headers.chain or any(context.edits for context in succeeded):
+                yield chains.advance(self._bus.store, job.envelope, succeeded)
+
+    def _announce(self, done: Acknowledgement) -> None:
+        bus = self._bus
+        if signals.message_handled.receivers:
+            for job in done.jobs:
+                envelope = job.execution.envelope if job.execution else job.envelope
+                signals.message_handled.emit(bus, signals.AttemptFinished(envelope, done.at, job.attempt))
+        signals.announce(bus, [event for each in done.following for event in each.events])
+        if done.note:
+            self._journal_entries += 1
+            signals.outcomes_journaled.emit(bus, signals.OutcomesJournaled(done.note.record.key))
+
+    def _send_again(self, doubted: Acknowledgement) -> None:
+        """Its guards make that harmless. A conflict over rows that are all gone is with its own first try."""
+        store, ids = self._bus.store, [job.row.id for job in doubted.jobs]
+        if not store.commit([doubted.changes], durable=False) or not store.rows(ids=ids, limit=1):
+            del self._successes[: len(ids)]
+            self._announce(doubted)
+        self._acknowledgement_in_doubt = None
 
     def _settle_unfinished(self, job: Job) -> Settlement:
         store = self._bus.store
@@ -124,69 +187,6 @@ class Ledger:
         rows = self._bus.store.rows(ids=[row.id for row in written.values()], limit=len(written))
         tokens = {row.token for row in rows}
         return {index for index, row in written.items() if row.token in tokens}
-
-    def _commit_successes(self) -> None:
-        if doubted := self._acknowledgement_in_doubt:
-            self._send_again(doubted)
-        # One group for the whole batch is the fast path. It conflicts only when a lease was lost.
-        if self._successes and not self._acknowledge(self._successes[:]):
-            while self._successes:
-                job = self._successes[0]
-                if not self._acknowledge([job]):
-                    discard(self._bus, job.followers, LEASE_LOST)
-                    name, message_id = job.envelope.type, job.row.id
-                    logger.warning(
-                        "%s %s finished after its lease had passed to another worker", name, message_id
-                    )
-                del self._successes[0]
-        self._successes = []
-
-    def _what_follows(self, jobs: list[Job], now: float) -> Iterator[Settlement]:
-        locks = Locks(self._bus.store, guarded=False)
-        for job in jobs:
-            if job.followers:
-                yield released_together(job.followers, now, locks)
-            succeeded = job.execution.succeeded if job.execution else []
-            if job.envelope.headers.chain or any(context.edits for context in succeeded):
-                yield chains.advance(self._bus.store, job.envelope, succeeded)
-
-    def _acknowledge(self, jobs: list[Job]) -> bool:
-        bus = self._bus
-        now = bus.store.now()
-        changes: list[Change] = [Delete(job.row.id, job.row.token) for job in jobs]
-        following = list(self._what_follows(jobs, now))
-        changes += [change for each in following for change in each.changes]
-        note = None
-        if signals.outcomes_journaled.has_receivers_for(bus):
-            entry = journal.Entry(self._worker, [_as_success(job) for job in jobs])
-            changes.append(note := journal.write_entry(entry, self._journal_entries, now))
-        self._acknowledgement_in_doubt = acknowledgement = Acknowledgement(
-            jobs, changes, following, note, now
-        )
-        conflicts = bus.store.commit([changes], durable=False)
-        self._acknowledgement_in_doubt = None
-        if not conflicts:
-            self._announce(acknowledgement)
-        return not conflicts
-
-    def _send_again(self, doubted: Acknowledgement) -> None:
-        """Its guards make that harmless. A conflict over rows that are all gone is with its own first try."""
-        store, ids = self._bus.store, [job.row.id for job in doubted.jobs]
-        if not store.commit([doubted.changes], durable=False) or not store.rows(ids=ids, limit=1):
-            del self._successes[: len(ids)]
-            self._announce(doubted)
-        self._acknowledgement_in_doubt = None
-
-    def _announce(self, done: Acknowledgement) -> None:
-        bus = self._bus
-        if signals.message_handled.receivers:
-            for job in done.jobs:
-                envelope = job.execution.envelope if job.execution else job.envelope
-                signals.message_handled.emit(bus, signals.AttemptFinished(envelope, done.at, job.attempt))
-        signals.announce(bus, [event for each in done.following for event in each.events])
-        if done.note:
-            self._journal_entries += 1
-            signals.outcomes_journaled.emit(bus, signals.OutcomesJournaled(done.note.record.key))
 
 
 def _as_success(job: Job) -> journal.Success:

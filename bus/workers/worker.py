@@ -132,13 +132,6 @@ class Worker:
         self._inboxes.stop()
         self._wake.set()
 
-    def _show_life(self) -> None:
-        """Also while the store is away, since a restart would not bring it back."""
-        if (path := self._options.heartbeat_file) and monotonic() > self._touched_at + 1:
-            self._touched_at = monotonic()
-            with suppress(OSError):
-                Path(path).touch()
-
     def _turn(self) -> bool:
         runners = self._runners
         self._wake.clear()
@@ -159,39 +152,6 @@ class Worker:
             return True
         self._wait()
         return True
-
-    def _settle(self) -> None:
-        if finished := self._runners.take_finished():
-            self._intake.learn_from(finished)
-        ran = [job for job in finished if not job.lapsed]
-        unstarted = [job for job in finished if job.lapsed] + self._runners.take_unstarted()
-        self.handled += len(ran)
-        self._claimed -= len(unstarted)
-        self._ledger.add_finished(ran)
-        self._ledger.give_back(unstarted)
-        self._ledger.commit()
-
-    def _watch(self) -> None:
-        for job in self._watchdog.check(self._stop_by):
-            logger.error("%s %s is still running, past its time", job.envelope.type, job.row.id)
-            if self._on_deadline and self.stop_reason is None:
-                self.sequel = "replace"
-                self.stop(f"ended to stop {job.envelope.type}, which ran past its timeout")
-        self._tell_deadline()
-
-    def _tell_deadline(self) -> None:
-        if self._on_deadline and self._bus.catalog.has_timeouts:
-            self._on_deadline(self._watchdog.next_timeout())
-
-    def _check_limits(self) -> None:
-        options = self._options
-        if options.max_messages and self.handled >= options.max_messages:
-            self.stop(f"reached its limit of {options.max_messages:,} messages")
-        if options.max_runtime and monotonic() >= self._end_at:
-            self.stop(f"reached its limit of {format_duration(options.max_runtime)}")
-
-    def _claims_left(self) -> int:
-        return (self._options.max_messages or sys.maxsize) - self._claimed
 
     def _claim(self, free: int) -> bool:
         """True when another turn is worth taking at once."""
@@ -214,6 +174,34 @@ class Worker:
         self._runners.start_waiting()
         return True
 
+    def _claims_left(self) -> int:
+        return (self._options.max_messages or sys.maxsize) - self._claimed
+
+    def _settle(self) -> None:
+        if finished := self._runners.take_finished():
+            self._intake.learn_from(finished)
+        ran = [job for job in finished if not job.lapsed]
+        unstarted = [job for job in finished if job.lapsed] + self._runners.take_unstarted()
+        self.handled += len(ran)
+        self._claimed -= len(unstarted)
+        self._ledger.add_finished(ran)
+        self._ledger.give_back(unstarted)
+        self._ledger.commit()
+
+    def _wait(self) -> None:
+        runners, intake = self._runners, self._intake
+        next_look = intake.time_to_next_look()
+        attentive = runners.running or self._options.burst or next_look is not None
+        tick = BUSY_TICK if attentive else min(IDLE_TICK, self._options.lease / 3)
+        if runners.waiting or runners.finished:
+            self._wake.wait(SETTLE_WITHIN)
+        elif runners.free and runners.accepting and self._claims_left() and not intake.holding_back:
+            self._bus.store.wait(
+                intake.open_queues, tick if next_look is None else min(tick, next_look), self._wake
+            )
+        else:
+            self._wake.wait(tick)
+
     def _nothing_left(self) -> bool:
         """Messages that are paused or throttled are not due."""
         if not self._sweeper.has_swept.is_set() or not self._inboxes.are_drained():
@@ -232,19 +220,24 @@ class Worker:
         self._intake.look_around()
         return not any(store.records(agenda_space(queue), rank_by=store.now(), limit=1) for queue in queues)
 
-    def _wait(self) -> None:
-        runners, intake = self._runners, self._intake
-        next_look = intake.time_to_next_look()
-        attentive = runners.running or self._options.burst or next_look is not None
-        tick = BUSY_TICK if attentive else min(IDLE_TICK, self._options.lease / 3)
-        if runners.waiting or runners.finished:
-            self._wake.wait(SETTLE_WITHIN)
-        elif runners.free and runners.accepting and self._claims_left() and not intake.holding_back:
-            self._bus.store.wait(
-                intake.open_queues, tick if next_look is None else min(tick, next_look), self._wake
-            )
-        else:
-            self._wake.wait(tick)
+    def _watch(self) -> None:
+        for job in self._watchdog.check(self._stop_by):
+            logger.error("%s %s is still running, past its time", job.envelope.type, job.row.id)
+            if self._on_deadline and self.stop_reason is None:
+                self.sequel = "replace"
+                self.stop(f"ended to stop {job.envelope.type}, which ran past its timeout")
+        self._tell_deadline()
+
+    def _tell_deadline(self) -> None:
+        if self._on_deadline and self._bus.catalog.has_timeouts:
+            self._on_deadline(self._watchdog.next_timeout())
+
+    def _check_limits(self) -> None:
+        options = self._options
+        if options.max_messages and self.handled >= options.max_messages:
+            self.stop(f"reached its limit of {options.max_messages:,} messages")
+        if options.max_runtime and monotonic() >= self._end_at:
+            self.stop(f"reached its limit of {format_duration(options.max_runtime)}")
 
     def _beat(self) -> None:
         status = self._status()
@@ -275,6 +268,13 @@ class Worker:
                 limit, (plan.name for plan in users), (str(plan.queue) for plan in users), store.now()
             )
             store.commit([[known]], durable=False)
+
+    def _show_life(self) -> None:
+        """Also while the store is away, since a restart would not bring it back."""
+        if (path := self._options.heartbeat_file) and monotonic() > self._touched_at + 1:
+            self._touched_at = monotonic()
+            with suppress(OSError):
+                Path(path).touch()
 
     def _status(self, stop_reason: str | None = None) -> signals.WorkerStatus:
         return signals.WorkerStatus(

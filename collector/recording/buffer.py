@@ -18,7 +18,7 @@ _PATIENCE = 1.0
 _BATCH_EFFORT = 0.1
 
 
-class Limits(Struct, frozen=True):
+class Thresholds(Struct, frozen=True):
     """How much may wait in the buffer before each thing happens."""
 
     hurry: int
@@ -30,7 +30,7 @@ class Limits(Struct, frozen=True):
     full: int
 
     @classmethod
-    def within(cls, size: int) -> "Limits":
+    def within(cls, size: int) -> "Thresholds":
         return cls(hurry=size // 20, slow=size // 8, shed=size * 3 // 4, full=size)
 
 
@@ -43,12 +43,12 @@ class Buffer:
         self.removed = 0
         self.dropped = 0
         """Events, since this process began."""
-        self._limits = Limits.within(size)
+        self._thresholds = Thresholds.within(size)
         self._notes: list[Note] = []
         self._weight = 0
         self._taken_at: float | None = None
         self._taken_weight = 0
-        self._batch_weight = self._limits.hurry // 8
+        self._batch_weight = self._thresholds.hurry // 8
         self._failing = False
         self._progress = threading.Condition()
         self._taker: int | None = None
@@ -59,7 +59,7 @@ class Buffer:
             return self.removed + len(self._notes)
 
     def add(self, note: Note, urgent: bool = False) -> None:
-        if self._weight >= self._limits.hurry and not self._make_room(urgent):
+        if self._weight >= self._thresholds.hurry and not self._make_room(urgent):
             self.dropped += len(note.events)
             return
         weight = _weight_of(note)
@@ -79,7 +79,7 @@ class Buffer:
         """The batch is stored, for `effort` seconds of processor time. The next is sized by that."""
         if effort > _BATCH_EFFORT or self._taken_weight >= self._batch_weight:
             affordable = int(self._taken_weight * _BATCH_EFFORT / (effort + 1e-6))
-            self._batch_weight = max(_NOTE_WEIGHT, min(affordable, self._limits.hurry))
+            self._batch_weight = max(_NOTE_WEIGHT, min(affordable, self._thresholds.hurry))
         with self._progress:
             del self._notes[: len(batch)]
             # Threads that add at once can miscount, so an empty buffer starts from zero.
@@ -99,15 +99,15 @@ class Buffer:
     def _make_room(self, urgent: bool) -> bool:
         if not self.wanted.is_set():
             self.wanted.set()
-        if self._weight >= self._limits.slow and threading.get_ident() != self._taker:
+        if self._weight >= self._thresholds.slow and threading.get_ident() != self._taker:
             deadline = time.monotonic() + _PATIENCE
             with self._progress:
-                while self._weight >= self._limits.slow and not self._failing:
+                while self._weight >= self._thresholds.slow and not self._failing:
                     stalled_at = (self._taken_at or deadline) + _PATIENCE
                     if (patience := min(deadline, stalled_at) - time.monotonic()) <= 0:
                         break
                     self._progress.wait(patience)
-        return self._weight < (self._limits.full if urgent else self._limits.shed)
+        return self._weight < (self._thresholds.full if urgent else self._thresholds.shed)
 
 
 def _weight_of(note: Note) -> int:

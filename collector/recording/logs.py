@@ -43,6 +43,9 @@ class _Book:
         self.span_position = count(1).__next__
         self.last: deque[Logged] = deque(maxlen=LAST_KEPT)
 
+    def note_of(self, envelope: Envelope, *logs: Logged) -> Note:
+        return Note(envelope.id, envelope.headers, envelope.queue, self.body, (), (), logs)
+
 
 class LogCapture:
     def __init__(self, add: Callable[[Note], None]) -> None:
@@ -70,7 +73,7 @@ class LogCapture:
                 text,
                 duration,
             )
-            self._add(Note(envelope.id, envelope.headers, envelope.queue, book.body, (), (), (logged,)))
+            self._add(book.note_of(envelope, logged))
 
     def note(self, context: Context, record: logging.LogRecord) -> None:
         envelope, book = context.envelope, self._book_of(context)
@@ -82,15 +85,13 @@ class LogCapture:
             context.attempt, book.position(), context.bus.clock(), level, logger, context.handler, text
         )
         if logged.position < FIRST_KEPT:
-            self._add(Note(envelope.id, envelope.headers, envelope.queue, book.body, (), (), (logged,)))
+            self._add(book.note_of(envelope, logged))
         else:
             book.last.append(logged)
 
     def end(self, envelope: Envelope, attempt: int) -> None:
         if (book := self.open.pop((envelope.id, attempt), None)) and book.last:
-            self._add(
-                Note(envelope.id, envelope.headers, envelope.queue, book.body, (), (), tuple(book.last))
-            )
+            self._add(book.note_of(envelope, *book.last))
 
     def _book_of(self, context: Context) -> _Book:
         key = context.envelope.id, context.attempt

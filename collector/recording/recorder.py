@@ -27,26 +27,26 @@ class Recorder:
         self._profiler = HandlerProfiler(lambda errand: writer().errands.append(errand))
         receivers: dict[signals.EventSignal[Any], Callable[..., None]] = {
             signals.dispatched: self._dispatched,
-            signals.inline_finished: self._inline_finished,
             signals.held: self._held,
             signals.released: self._released,
             signals.sent: self._sent,
-            signals.sync_retrying: self._retried,
-            signals.sync_dead_lettered: self._dead_lettered,
             signals.message_throttled: self._throttled,
-            signals.worker_heartbeat: self._heartbeat,
-            signals.discarded: self._discarded,
             signals.message_received: self._received,
             signals.message_handled: self._handled,
-            signals.message_retried: self._retried,
-            signals.message_dead_lettered: self._dead_lettered,
             signals.outcomes_journaled: self._journaled,
+            signals.inline_finished: self._inline_finished,
+            signals.message_retried: self._retried,
+            signals.sync_retrying: self._retried,
+            signals.message_dead_lettered: self._dead_lettered,
+            signals.sync_dead_lettered: self._dead_lettered,
+            signals.discarded: self._discarded,
             signals.operator_retried: self._operator(events.OperatorRetried),
             signals.operator_removed: self._operator(events.OperatorRemoved),
             signals.operator_restored: self._operator(events.OperatorRestored),
             signals.operator_cancelled: self._operator(events.OperatorCancelled),
             signals.operator_uncancelled: self._operator(events.OperatorUncancelled),
             signals.operator_hastened: self._operator(events.OperatorHastened),
+            signals.worker_heartbeat: self._heartbeat,
         }
         # blinker would rebuild a bound method for every event.
         self._receivers = {signal: partial(receiver) for signal, receiver in receivers.items()}
@@ -73,17 +73,6 @@ class Recorder:
                 Note(envelope.id, envelope.headers, envelope.queue, snapshot(envelope.message), (noted,))
             )
 
-    def _inline_finished(self, bus: "Bus", event: signals.AttemptFinished) -> None:
-        writer, envelope, attempt = self._writer(), event.envelope, event.attempt
-        if self.logs.open:
-            self.logs.end(envelope, attempt.number)
-        if attempt.failures:
-            writer.add(_failure_note(event, _finished(writer, event.at, attempt, "failed")), urgent=True)
-        else:
-            body = body_of(envelope) if envelope.headers.stamps else None
-            noted = _finished(writer, event.at, attempt, "succeeded")
-            writer.add(Note(envelope.id, envelope.headers, envelope.queue, body, (noted,)))
-
     def _held(self, bus: "Bus", event: signals.Held) -> None:
         writer = self._writer()
         writer.add(_note(event, events.Held(event.at, 0, writer.producer, writer.sequence(), event.until)))
@@ -91,6 +80,13 @@ class Recorder:
     def _released(self, bus: "Bus", event: signals.Released) -> None:
         writer = self._writer()
         writer.add(_note(event, events.Released(event.at, 0, writer.producer, writer.sequence())))
+
+    def _sent(self, bus: "Bus", event: signals.Sent) -> None:
+        writer, envelope = self._writer(), event.envelope
+        noted = events.Sent(
+            event.at, 0, writer.producer, writer.sequence(), event.due_at, event.for_another_program
+        )
+        writer.add(Note(envelope.id, envelope.headers, envelope.queue, envelope.body, (noted,)))
 
     def _throttled(self, bus: "Bus", event: signals.Throttled) -> None:
         writer, key = self._writer(), event.key
@@ -105,21 +101,6 @@ class Recorder:
             event.revision,
         )
         writer.add(_note(event, noted))
-
-    def _heartbeat(self, bus: "Bus", event: signals.WorkerStatus) -> None:
-        self._writer().unheard_workers.add(event.id)
-
-    def _sent(self, bus: "Bus", event: signals.Sent) -> None:
-        writer, envelope = self._writer(), event.envelope
-        noted = events.Sent(
-            event.at, 0, writer.producer, writer.sequence(), event.due_at, event.for_another_program
-        )
-        writer.add(Note(envelope.id, envelope.headers, envelope.queue, envelope.body, (noted,)))
-
-    def _discarded(self, bus: "Bus", event: signals.Discarded) -> None:
-        writer = self._writer()
-        noted = events.Discarded(event.at, 0, writer.producer, writer.sequence(), event.reason)
-        writer.add(_note(event, noted), urgent=True)
 
     def _received(self, bus: "Bus", event: signals.Received) -> None:
         writer, envelope = self._writer(), event.envelope
@@ -143,6 +124,20 @@ class Recorder:
         noted = _finished(writer, event.at, event.attempt, "succeeded")
         body = envelope.body if envelope.headers.stamps else None
         writer.add(Note(envelope.id, envelope.headers, envelope.queue, body, (noted,)))
+
+    def _journaled(self, bus: "Bus", event: signals.OutcomesJournaled) -> None:
+        self._writer().release_when_stored(bus.store, event.key)
+
+    def _inline_finished(self, bus: "Bus", event: signals.AttemptFinished) -> None:
+        writer, envelope, attempt = self._writer(), event.envelope, event.attempt
+        if self.logs.open:
+            self.logs.end(envelope, attempt.number)
+        if attempt.failures:
+            writer.add(_failure_note(event, _finished(writer, event.at, attempt, "failed")), urgent=True)
+        else:
+            body = body_of(envelope) if envelope.headers.stamps else None
+            noted = _finished(writer, event.at, attempt, "succeeded")
+            writer.add(Note(envelope.id, envelope.headers, envelope.queue, body, (noted,)))
 
     def _retried(self, bus: "Bus", event: signals.Retried) -> None:
         writer = self._writer()
@@ -169,8 +164,10 @@ class Recorder:
         )
         writer.add(_failure_note(event, finished, died), urgent=True)
 
-    def _journaled(self, bus: "Bus", event: signals.OutcomesJournaled) -> None:
-        self._writer().release_when_stored(bus.store, event.key)
+    def _discarded(self, bus: "Bus", event: signals.Discarded) -> None:
+        writer = self._writer()
+        noted = events.Discarded(event.at, 0, writer.producer, writer.sequence(), event.reason)
+        writer.add(_note(event, noted), urgent=True)
 
     def _operator(self, kind: type[events.OperatorEvent]) -> Callable[..., None]:
         def receiver(bus: "Bus", event: signals.OperatorAction) -> None:
@@ -189,6 +186,9 @@ class Recorder:
             writer.add(_note(event, noted), urgent=True)
 
         return receiver
+
+    def _heartbeat(self, bus: "Bus", event: signals.WorkerStatus) -> None:
+        self._writer().unheard_workers.add(event.id)
 
 
 def _finished(writer: Writer, at: float, attempt: Attempt, outcome: events.Ending) -> events.Finished:

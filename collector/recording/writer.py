@@ -123,11 +123,6 @@ class Writer:
             if self._flushes:
                 self._buffer.wanted.set()
 
-    def _pause(self) -> None:
-        deadline = time.monotonic() + _PAUSE_AFTER_FAILURE
-        while not self._flushes and time.monotonic() < deadline and not self._stopping.wait(_LINGER):
-            pass
-
     def _write_next(self) -> None:
         notes, began = self._buffer.take(), time.thread_time()
         vouching = abs(self._clock() - self._vouched_at) >= _VOUCH_EVERY
@@ -190,3 +185,8 @@ class Writer:
                 store.commit([[Drop(journal.SPACE, key) for key in released]], durable=False)
             except Exception as error:
                 self._journal_trouble.report("Cannot clear the outcome journal", error)
+
+    def _pause(self) -> None:
+        deadline = time.monotonic() + _PAUSE_AFTER_FAILURE
+        while not self._flushes and time.monotonic() < deadline and not self._stopping.wait(_LINGER):
+            pass
