@@ -4,8 +4,8 @@ Django keeps or drops each `on_commit` callback by its own savepoint rules, so a
 messages of one dispatch: it releases them when called, and discards them when dropped.
 """
 
+import os
 import sys
-import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from ..handling.drivers import SYNC, Driver, run_sync
 from ..sending.parcels import Outgoing, Parcel, announce_held, discard
 from ..transactions.outbox import Outbox, checked_dialect, sweepable_file
 from ..transactions.transaction import ROLLED_BACK, UNTIL_COMMIT, release_committed
+from .finalizers import when_dropped
 
 if TYPE_CHECKING:
     from ..bus import Bus
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 class OnCommit:
     def __init__(self, bus: "Bus", parcels: Sequence[Parcel], release: Callable[[], None] | None) -> None:
         self._release = release
-        self._on_drop = weakref.finalize(self, discard, bus, parcels, ROLLED_BACK)
+        self._on_drop = when_dropped(self, partial(discard, bus, parcels, ROLLED_BACK))
 
     def __call__(self) -> None:
         if self._on_drop.detach() and self._release:
@@ -75,7 +76,7 @@ class FollowedDatabase:
 
     def find(self, bus: "Bus") -> Atomic | None:
         connection = self._connection
-        return Atomic(bus, connection) if _in_atomic(connection) else None
+        return Atomic(bus, connection) if _in_atomic(connection) and not _is_inherited(connection) else None
 
     def postgres_name(self) -> str | None:
         connection = self._connection
@@ -126,6 +127,21 @@ def _in_atomic(connection: Any) -> bool:
     if not _in_test(connection):
         return bool(connection.in_atomic_block)
     return any(block.savepoint and not block._from_testcase for block in connection.atomic_blocks)
+
+
+def _is_inherited(connection: Any) -> bool:
+    return any(connection.run_on_commit is callbacks for callbacks in _inherited)
+
+
+def _note_inherited() -> None:
+    """A child is outside its parent's transactions. Django gives each a new list of callbacks."""
+    if database := sys.modules.get("django.db"):
+        connections = database.connections.all(initialized_only=True)
+        _inherited.extend(each.run_on_commit for each in connections if each.in_atomic_block)
+
+
+_inherited: list[object] = []
+os.register_at_fork(after_in_child=_note_inherited)
 
 
 def _commit_in_test(execute: Callable[..., Any], statement: str, *arguments: Any) -> Any:

@@ -26,6 +26,7 @@ from ..handling.drivers import ASYNC, SYNC, Driver, run_sync
 from ..sending.parcels import Parcel
 from ..transactions.outbox import Outbox, checked_dialect, sweepable_file
 from ..transactions.transaction import Transaction
+from .finalizers import when_dropped
 
 if TYPE_CHECKING:
     from ..bus import Bus
@@ -43,7 +44,7 @@ class SessionState(Transaction):
         self.outcome: bool | None = None
         """Whether the innermost level committed; None until it commits or rolls back."""
         self._is_committing = False
-        self._on_drop = weakref.finalize(session, self.end)
+        self._on_drop = when_dropped(session, self.end)
 
     def holds_for(self, strand: object) -> bool:
         if not super().holds_for(strand):

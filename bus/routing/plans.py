@@ -56,6 +56,10 @@ class Plan:
         return tuple(handler.name for handler in self.handlers if handler.after_commit)
 
     @cached_property
+    def has_sync_handlers(self) -> bool:
+        return not all(handler.is_async for handler in self.handlers)
+
+    @cached_property
     def codec(self) -> Codec:
         """Made on first use, since an inline message need not be encodable."""
         return self.declared.codec or JsonCodec(self.declared.kind, self.declared.upgrade)

@@ -13,7 +13,7 @@ from ..diagnostics.capture import capture
 from ..diagnostics.redaction import Redactor
 from ..errors import BuslensError, DecodingError, UnknownType
 from ..handling.attempt import Attempt
-from ..handling.drivers import Driver
+from ..handling.drivers import SYNC, Driver
 from ..handling.pipeline import Execution
 from ..handling.retry import Retry
 from ..handling.verdict import Fault
@@ -26,7 +26,7 @@ from ..routing.plans import Plan
 from ..sending.packing import prepare_added_steps
 from ..sending.parcels import Parcel
 from ..stores.contract import Row
-from .exits import end_forked_child
+from .exits import ForkEndingDriver, end_forked_child
 
 
 class Job:
@@ -99,6 +99,8 @@ class Job:
         if signals.message_received.receivers:
             received = signals.Received(self.envelope, bus.clock(), number, worker, self.row.due)
             signals.message_received.emit(bus, received)
+        if driver is not SYNC and plan.has_sync_handlers:
+            driver = ForkEndingDriver(bus, driver)
         self.execution = execution = Execution(bus, driver, plan, self.envelope, number, prepare_added_steps)
         self.attempt = await execution.run(worker)
         if execution.is_in_forked_child():

@@ -201,3 +201,47 @@ def test_a_child_that_leaves_one_handler_does_not_run_the_next(project):
     project.python("from app import *; bus.dispatch(Job())")
     assert project.start("worker", "app:bus", "--burst").wait(20) == 0
     assert project.lines("ran") == ["nothing"]
+
+
+def test_a_child_ends_though_its_sync_handler_shares_a_message_with_an_async_one(project):
+    project.write(f"{APP}\n    @bus.handler\n    async def beside(message: Job): ...\n")
+    project.python("from app import *; bus.dispatch(Job('exit in a child'))")
+    assert project.start("worker", "app:bus", "--burst").wait(20) == 0
+    assert project.lines("ran") == ["exit in a child 7", "follow"]
+
+
+ORM_TRANSACTIONS = {
+    "sqlalchemy": """
+        from sqlalchemy import create_engine, orm, text
+        sessions = orm.sessionmaker(create_engine("sqlite:///shop.db"))
+        bus.follow(sessions)
+        (session := sessions()).execute(text("SELECT 1"))
+        roll_back = session.rollback
+    """,
+    "django": """
+        from django.conf import settings
+        from django.db import transaction
+        settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}})
+        bus.follow("default")
+        (block := transaction.atomic()).__enter__()
+        roll_back = lambda: block.__exit__(ValueError, None, None)
+    """,
+}
+
+
+@pytest.mark.parametrize("library", ORM_TRANSACTIONS)
+def test_a_child_neither_joins_nor_ends_its_parents_orm_transaction(project, bus, library):
+    project.write(APP)
+    printed = project.python(f"""
+        from app import *
+        from buslens.bus import signals
+        signals.discarded.connect(lambda bus, event: print(event.envelope.message.does), weak=False)
+        {ORM_TRANSACTIONS[library]}
+        bus.dispatch(Job("parent"))
+        if not os.fork():
+            bus.dispatch(Job("child"))
+            sys.exit()
+        os.wait()
+        roll_back()
+    """)
+    assert (printed.split(), [row.body for row in stored(bus)]) == (["parent"], [b'{"does":"child"}'])
