@@ -4,6 +4,7 @@ import os
 import select
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache, partial
 from zlib import crc32
 
 from .contract import MAIN_LANE, Group, Insert, Update
@@ -22,20 +23,22 @@ def bells_folder(store_path: str | os.PathLike[str]) -> str:
 class Bells:
     def __init__(self, store_path: str | os.PathLike[str]) -> None:
         self._folder = bells_folder(store_path)
+        self._path = lru_cache(partial(_path_in, self._folder))
 
     def ring(self, groups: Sequence[Group]) -> None:
-        for queue in {
-            change.row.queue
-            for group in groups
-            for change in group
-            if isinstance(change, _WRITES) and change.row.state == "ready" and change.row.lane == MAIN_LANE
-        }:
-            with suppress(OSError):
-                pipe = os.open(self._path(queue), _FLAGS)
-                try:
-                    os.write(pipe, b".")
-                finally:
-                    os.close(pipe)
+        queues = set()
+        for group in groups:
+            for change in group:
+                if (
+                    isinstance(change, _WRITES)
+                    and change.row.state == "ready"
+                    and change.row.lane == MAIN_LANE
+                ):
+                    queues.add(change.row.queue)
+        for path in map(self._path, queues):
+            # Asking costs less than the error.
+            if os.access(path, os.F_OK):
+                _ring(path)
 
     @contextmanager
     def listening(self, queues: Iterable[str]) -> Iterator[Callable[[float], None]]:
@@ -57,5 +60,15 @@ class Bells:
                     pipes.register(pipe, select.POLLIN)
             yield sleep
 
-    def _path(self, queue: str) -> str:
-        return f"{self._folder}/{crc32(queue.encode()):08x}"
+
+def _path_in(folder: str, queue: str) -> str:
+    return f"{folder}/{crc32(queue.encode()):08x}"
+
+
+def _ring(path: str) -> None:
+    with suppress(OSError):
+        pipe = os.open(path, _FLAGS)
+        try:
+            os.write(pipe, b".")
+        finally:
+            os.close(pipe)

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 def prepare(connection: sqlite3.Connection) -> None:
     migrate(connection, "buslens-store", [create_tables])
+    # A checkpoint costs a dispatch two more fsyncs.
+    connection.execute("PRAGMA wal_autocheckpoint = 2000").fetchall()
 
 
 def create_tables(database: "Database") -> None:
