@@ -146,11 +146,14 @@ class Store(Protocol):
     def now(self) -> float:
         """The clock that due times, leases and expiry are held against."""
 
-    def claim(self, queue: str, limit: int, owner: str, lease: float, lane: str = MAIN_LANE) -> list[Row]:
+    def claim(
+        self, queue: str, limit: int, owner: str, lease: float, lane: str = MAIN_LANE, *, unless: str = ""
+    ) -> list[Row]:
         """Lease up to `limit` ready rows that are due, in order, under a fresh token.
 
         Each comes back with the due time it had while ready, so that it can be put back in its place.
         A claim stops early once its bodies pass 16 MiB, but always takes one row if there is one.
+        It takes nothing while the space `unless` holds a record, even an expired one.
         """
 
     def commit(self, groups: Sequence[Group], *, durable: bool = True) -> set[int]:

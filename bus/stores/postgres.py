@@ -85,10 +85,14 @@ class PostgresStore(ServerStore):
             for risk in [_RISKS[name]]
         ]
 
-    def claim(self, queue: str, limit: int, owner: str, lease: float, lane: str = MAIN_LANE) -> list[Row]:
+    def claim(
+        self, queue: str, limit: int, owner: str, lease: float, lane: str = MAIN_LANE, *, unless: str = ""
+    ) -> list[Row]:
         now, token = self.now(), new_id()
         wanted: dict[str, Any] = {"queue": queue, "lane": lane, "limit": max(limit, 0), "now": now}
-        found = self._run(queries.claim(lane), **wanted, until=now + lease, token=token, owner=owner)
+        found = self._run(
+            queries.claim(lane), **wanted, until=now + lease, token=token, owner=owner, unless=unless
+        )
         self._note_churn(len(found))
         return [
             Row(id_, queue, headers, body, due, "leased", lane, token, owner, order, *counts)

@@ -77,6 +77,7 @@ def claim(lane: str) -> str:
         WITH front AS (
             SELECT ctid, due, position, octet_length(body) AS size FROM {{schema}}.messages
             WHERE state = 'ready' AND queue = %(queue)s AND {_in_lane(lane)} AND due <= %(now)s::float8
+                AND (SELECT min(rank) FROM {{schema}}.records WHERE space = %(unless)s) IS NULL
             ORDER BY due, position LIMIT %(limit)s::bigint FOR UPDATE SKIP LOCKED
         ), sized AS (
             SELECT *, sum(size) OVER (ORDER BY due, position ROWS UNBOUNDED PRECEDING) - size AS before

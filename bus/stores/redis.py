@@ -96,10 +96,12 @@ class RedisStore(ServerStore):
             risks.append(Risk("appendfsync", False, said, "Set appendfsync always."))
         return risks
 
-    def claim(self, queue: str, limit: int, owner: str, lease: float, lane: str = MAIN_LANE) -> list[Row]:
+    def claim(
+        self, queue: str, limit: int, owner: str, lease: float, lane: str = MAIN_LANE, *, unless: str = ""
+    ) -> list[Row]:
         now = self.now()
         asked = {"queue": queue, "lane": lane, "limit": max(limit, 0), "most_bytes": CLAIM_BYTES, "now": now}
-        asked |= {"lease_end": now + lease, "token": new_id(), "owner": owner}
+        asked |= {"lease_end": now + lease, "token": new_id(), "owner": owner, "unless": unless}
         return _rows_in(self._run(_CLAIM, asked))
 
     def commit(self, groups: Sequence[Group], *, durable: bool = True) -> set[int]:

@@ -1,5 +1,9 @@
 -- Leases the first due rows of one lane.
 
+if call('EXISTS', prefix .. 'records:' .. asked.unless) == 1 then
+  return packed_list({})
+end
+
 local ready, leased = part_of('ready', asked.lane, asked.queue), part_of('leased', asked.lane, asked.queue)
 local members = call('ZRANGEBYSCORE', index_key(asked.lane, ready), '-inf', asked.now, 'LIMIT', 0, asked.limit)
 local ids, size = {}, 0

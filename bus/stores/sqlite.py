@@ -46,8 +46,12 @@ class SqliteStore:
     def now(self) -> float:
         return self.clock()
 
-    def claim(self, queue: str, limit: int, owner: str, lease: float, lane: str = MAIN_LANE) -> list[Row]:
+    def claim(
+        self, queue: str, limit: int, owner: str, lease: float, lane: str = MAIN_LANE, *, unless: str = ""
+    ) -> list[Row]:
         with self._file.write(durable=False) as connection:
+            if connection.execute("SELECT 1 FROM records WHERE space = ? LIMIT 1", (unless,)).fetchall():
+                return []
             now = self.clock()
             return claim_rows(connection, queue, lane, limit, owner, now, now + lease)
 

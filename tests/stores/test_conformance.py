@@ -237,3 +237,12 @@ def test_waiting_ends_for(url, clock, cause):
         assert waiting.result(30) is (cause != "interrupt")
     waiter.close()
     sender.close()
+
+
+def test_a_claim_takes_nothing_while_the_space_that_it_names_has_a_record(store):
+    insert(store, row("a"), row("b"))
+    store.commit([[Put(Record("pauses", "key", b""))]])
+    assert store.claim("q", 1, "w", 30, unless="pauses") == []
+    assert ids(store.claim("q", 1, "w", 30, unless="pause")) == ["a"]
+    store.commit([[Drop("pauses", "key")]])
+    assert ids(store.claim("q", 1, "w", 30, unless="pauses")) == ["b"]
