@@ -84,6 +84,9 @@ class Board:
                 self._states[key.digest] = read_state(record.value), record.version
         return self._states[key.digest][0] if key.digest in self._states else None
 
+    def has_read(self, key: LimitKey) -> bool:
+        return key.digest in self._states
+
     def state(self, key: LimitKey, terms: Terms) -> KeyState:
         """The key's state; `terms` are those of a new one."""
         state = self.find(key)

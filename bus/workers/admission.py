@@ -28,12 +28,39 @@ ABANDONED_AFTER = 60.0
 _SPREAD = 24
 _SHORTEST_PERMIT = 0.004
 _LONGEST_PERMIT = 5.0
+_LONGEST_ROUND = 0.02
+_MOST_KEYS_IN_A_ROUND = 64
 
 
 class Admitted(Struct):
     jobs: list[Job]
     suspect: Row | None = None
     """It is next, and must first have the worker to itself."""
+
+
+class Round(Struct):
+    """One commit's worth of admissions."""
+
+    queue: str
+    free: int
+    pauses: Pauses
+    alone: bool
+    began: float
+    board: Board
+    locks: Locks
+    admitted: Admitted
+
+    @property
+    def room(self) -> int:
+        jobs = self.admitted.jobs
+        return 0 if jobs and jobs[0].row.crashes else self.free - len(jobs)
+
+    @property
+    def is_over(self) -> bool:
+        """Permits run from the round's start, so it leaves them most of their time."""
+        first_lapse = min((job.start_by for job in self.admitted.jobs), default=math.inf)
+        late = monotonic() - self.began > min((first_lapse - self.began) / 4, _LONGEST_ROUND)
+        return late or not self.room or self.admitted.suspect is not None
 
 
 class Obstacle(Struct, frozen=True):
@@ -52,12 +79,18 @@ class Admission:
         self._random = random.Random()
         self._rechecked: dict[str, tuple[float, str] | None] = {}
 
-    def next_look(self, queue: str) -> Record | None:
-        """The first entry. After a lost race, any of the first due ones, so that workers stop colliding."""
-        store = self._bus.store
-        first = store.records(agenda_space(queue), limit=_SPREAD if monotonic() < self._spread_until else 1)
-        due = [entry for entry in first if entry.rank <= store.now()] if len(first) > 1 else ()
-        return self._random.choice(due) if due else next(iter(first), None)
+    def next_looks(self, queue: str, free: int) -> list[Record]:
+        """The agenda's first due entries, or else its first.
+
+        After a lost race it is any one of them, so that workers stop colliding.
+        """
+        store, spreading = self._bus.store, monotonic() < self._spread_until
+        first = store.records(
+            agenda_space(queue), limit=_SPREAD if spreading else min(free, _MOST_KEYS_IN_A_ROUND)
+        )
+        now = store.now()
+        due = [entry for entry in first if entry.rank <= now]
+        return [self._random.choice(due)] if due and spreading else due or first[:1]
 
     def note_permit(self, *, lapsed: bool) -> None:
         """On a slow disk or a busy host permits must last longer, or none would ever be used."""
@@ -71,48 +104,55 @@ class Admission:
         self._rechecked[queue] = (entries[-1].rank, entries[-1].key) if len(entries) == RECHECKS else None
         for entry in entries:
             if entry.rank > self._bus.store.now():
-                self.admit(queue, entry, 0, pauses, alone=False)
+                self.admit(queue, [entry], 0, pauses, alone=False)
 
-    def admit(self, queue: str, entry: Record, free: int, pauses: Pauses, *, alone: bool) -> Admitted:
-        """Start up to `free` messages from the first lane under the key of this agenda entry."""
+    def admit(self, queue: str, entries: list[Record], free: int, pauses: Pauses, *, alone: bool) -> Admitted:
+        """Start up to `free` messages from under the keys of these agenda entries, with one fsync."""
         began, store = monotonic(), self._bus.store
-        board, key = Board(store), read_key(entry.value)
+        board = Board(store)
+        current = Round(queue, free, pauses, alone, began, board, Locks(store, guarded=False), Admitted([]))
+        for entry in entries:
+            # What the store lists under a key that this round has touched is out of date.
+            if not board.has_read(key := read_key(entry.value)):
+                self._admit_under(key, entry.rank, current)
+            if current.is_over:
+                break
+        if not board.changes or board.commit(durable=bool(current.admitted.jobs)):
+            return current.admitted
+        self._spread_until = monotonic() + 1
+        return Admitted([])
+
+    def _admit_under(self, key: LimitKey, look_at: float, current: Round) -> None:
+        """From the key's first lane."""
+        board, queue, admitted, room = current.board, current.queue, current.admitted, current.room
         state = board.find(key)
-        lanes = lanes_under(store, queue, key, 2)
+        lanes = lanes_under(board.store, queue, key, 2)
         if not lanes:
             board.stop_looking(key, queue)
-            board.commit()
-            return Admitted([])
+            return
         lane = lanes[0]
-        rows = store.rows(state="ready", queue=queue, lane=lane.name, limit=free + 1, bodies=True)
-        admitted, locks = Admitted([]), Locks(store, guarded=False)
+        rows = board.store.rows(state="ready", queue=queue, lane=lane.name, limit=room + 1, bodies=True)
         obstacle = None
         left = list(rows)
-        while left and not obstacle:
+        while left:
             job = Job(self._bus, left[0])
-            if not self._belongs(job, lane, pauses):
+            if not self._belongs(job, lane, current.pauses):
                 board.changes.append(moved(job.row, lane=MAIN_LANE))
-            elif obstacle := self._obstacle(board, job, locks):
+            elif obstacle := self._obstacle(board, job, current.locks):
                 break
-            elif len(admitted.jobs) == free or (job.row.crashes and (admitted.jobs or not alone)):
+            elif not current.room or (job.row.crashes and (admitted.jobs or not current.alone)):
                 admitted.suspect = job.row if job.row.crashes and not admitted.jobs else None
                 break
             else:
-                self._charge(board, job, locks, began)
+                self._charge(board, job, current.locks, current.began)
                 admitted.jobs.append(job)
-                free = len(admitted.jobs) if job.row.crashes else free
             del left[0]
 
         unmoved = len(left) == len(rows) > 0
-        if unmoved and obstacle and obstacle.state is state and board.now < entry.rank <= obstacle.until:
-            return admitted
-        self._relist(
-            board, lane, key, rows, left, obstacle, has_others=len(lanes) > 1, full_page=len(rows) > free
-        )
-        if board.commit(durable=bool(admitted.jobs)):
-            return admitted
-        self._spread_until = monotonic() + 1
-        return Admitted([])
+        if not (unmoved and obstacle and obstacle.state is state and board.now < look_at <= obstacle.until):
+            self._relist(
+                board, lane, key, rows, left, obstacle, has_others=len(lanes) > 1, full_page=len(rows) > room
+            )
 
     def _belongs(self, job: Job, lane: Lane, pauses: Pauses) -> bool:
         """A row whose limits have changed or fail, or whose type is paused, goes back to be sorted again."""

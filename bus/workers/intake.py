@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from time import monotonic
 
 from ..bus import Bus
+from ..controls.pauses import SPACE as PAUSES
 from ..controls.pauses import Pauses, finish_resumes
 from ..handling.settle import MAX_CRASHES, SUSPECT_LANE
 from ..limits.keys import KeyNamer
@@ -66,7 +67,7 @@ class Intake:
         self._namer.follow_store()
         self._look_for_suspects()
         for queue in self.open_queues:
-            if self._admission.next_look(queue):
+            if self._admission.next_looks(queue, 1):
                 self._with_agenda.add(queue)
                 self._admission.recheck_some(queue, self._pauses)
             elif queue not in self._limited:
@@ -79,19 +80,15 @@ class Intake:
             return []
         alone = free == self._options.concurrency or self._alone_until > 0
         self._alone_until, self._next_look = 0.0, math.inf
-        self._pauses = Pauses.read(self._bus.store)
-        self.has_more = finish_resumes(self._bus.store, self._pauses)
-        if jobs := self._take_suspect():
+        if self._pauses.stored or self._with_agenda or self._suspect:
+            self._pauses = Pauses.read(self._bus.store)
+            self.has_more = finish_resumes(self._bus.store, self._pauses)
+            return self._take_suspect() or self._take_in_turn(free, at_most, alone)
+        # Mostly nothing is paused. The claim checks that itself, which saves a server a round trip.
+        if jobs := self._take_in_turn(free, at_most, alone):
             return jobs
-        for queue, parked in list(self._turns):
-            if not self._options.ordered:
-                self._turns.rotate(-1)
-            if queue in self._pauses.queues:
-                continue
-            share = min(free if self._options.ordered else -(-free // len(self._queues)), at_most)
-            jobs = self._admit(queue, share, alone) if parked else self._claim(queue, share, at_most)
-            if jobs or self.holding_back or (self.has_more and self._options.ordered and not parked):
-                return jobs
+        self._pauses = Pauses.read(self._bus.store)
+        self.has_more = bool(self._pauses.stored)
         return []
 
     def learn_from(self, jobs: Sequence[Job]) -> None:
@@ -105,10 +102,23 @@ class Intake:
             fitting = BATCH_SECONDS * self._options.concurrency * len(times) / max(sum(times), 1e-9)
             self._batch[queue] = max(1, min(int(fitting), 4 * self._batch[queue], MAX_BATCH))
 
+    def _take_in_turn(self, free: int, at_most: int, alone: bool) -> list[Job]:
+        for queue, parked in list(self._turns):
+            if not self._options.ordered:
+                self._turns.rotate(-1)
+            if queue in self._pauses.queues:
+                continue
+            share = min(free if self._options.ordered else -(-free // len(self._queues)), at_most)
+            jobs = self._admit(queue, share, alone) if parked else self._claim(queue, share, at_most)
+            if jobs or self.holding_back or (self.has_more and self._options.ordered and not parked):
+                return jobs
+        return []
+
     def _claim(self, queue: str, share: int, at_most: int) -> list[Job]:
         limit = min(max(share, self._batch[queue]), at_most)
         if queue not in self._limited and not self._pauses.types:
-            rows = self._bus.store.claim(queue, limit, self._worker, self._options.lease)
+            unless = "" if self._pauses.stored else PAUSES
+            rows = self._bus.store.claim(queue, limit, self._worker, self._options.lease, unless=unless)
             return [Job(self._bus, row) for row in rows]
         result = self._sorter.sort(queue, max(limit, self._window[queue]), limit, self._pauses)
         # Reading far ahead pays only while there are messages to park.
@@ -117,13 +127,13 @@ class Intake:
         return result.jobs
 
     def _admit(self, queue: str, free: int, alone: bool) -> list[Job]:
-        entry = self._admission.next_look(queue) if queue in self._with_agenda else None
-        if entry is None:
+        entries = self._admission.next_looks(queue, free) if queue in self._with_agenda else []
+        if not entries:
             return []
-        if entry.rank > self._bus.store.now():
-            self._next_look = min(self._next_look, entry.rank)
+        if entries[0].rank > self._bus.store.now():
+            self._next_look = min(self._next_look, entries[0].rank)
             return []
-        admitted = self._admission.admit(queue, entry, free, self._pauses, alone=alone)
+        admitted = self._admission.admit(queue, entries, free, self._pauses, alone=alone)
         for row in filter(None, [admitted.suspect, *(job.row for job in admitted.jobs if job.row.crashes)]):
             self._hold_back_for(row)
         self.has_more |= admitted.suspect is None

@@ -60,7 +60,8 @@ class Ledger:
             headers = job.envelope.headers
             if job.attempt.error is None and not headers.given_up:
                 self._successes.append(job)
-                if headers.keys or headers.unique:
+                # A rate limit was charged at the start, and has nothing to learn from a success.
+                if headers.unique or any(terms.kind != "rate" for terms in job.terms):
                     self._releases.append(Release(job.row.id, headers, "succeeded", job.attempt.duration))
             else:
                 self._unfinished.append(job)

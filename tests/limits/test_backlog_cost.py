@@ -3,8 +3,10 @@
 from collections import Counter
 from contextlib import closing
 
+import pytest
+
 from buslens.bus import Bus, RateLimit
-from buslens.bus.workers import WorkerOptions
+from buslens.bus.workers import WorkerOptions, admission
 from buslens.bus.workers.intake import Intake
 from buslens.bus.workers.slate import Slate
 from support.calls import Call, by_tenant
@@ -49,3 +51,21 @@ def test_store_operations_do_not_grow_with_the_backlog(monkeypatch):
             costs.append((started, dict(tally)))
     assert costs[0] == costs[1]
     assert costs[0][0] == 4
+
+
+@on_every_store
+@pytest.mark.parametrize(("for_all", "started"), [(100, 12), (5, 5)])
+def test_keys_that_are_due_together_share_a_commit_and_keep_their_limits(monkeypatch, for_all, started):
+    monkeypatch.setattr(admission, "monotonic", lambda: 0.0)
+    with closing(Bus(clock=lambda: 1e9)) as bus:
+        each, shared = RateLimit("each", 1, per=60, key=by_tenant), RateLimit("all", for_all, per=60)
+        bus.route(Call, limits=[each, shared])
+        bus.dispatch_many(Call(n, f"tenant{n % 12}") for n in range(24))
+        intake = Intake(bus, "worker", ["default"], WorkerOptions(concurrency=50), Slate())
+        batches = []
+        while (jobs := intake.take(50, 50)) or intake.has_more:
+            batches += [[job.envelope.message.n for job in jobs]] if jobs else []
+    numbers = [number for batch in batches for number in batch]
+    assert len(set(numbers)) == len(numbers) == started
+    assert max(numbers) < 12
+    assert len(batches) == 1 or for_all < 12
