@@ -3,8 +3,6 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from dateutil import parser
-
 from ...bus.quantities import parse_duration
 from .errors import QueryError
 
@@ -23,7 +21,8 @@ _DAY = (
 _CLOCK = r"\d{1,2}(?::\d\d){1,2}(?:\.\d+|(?<=:\d\d:\d\d),\d{1,6})?(?:\s*[ap]m)?|\d{1,2}\s*[ap]m"
 _ZONE = r"\s*(?:z|utc|gmt)|\s*[+-]\d\d:?\d\d|[+-]\d\d"
 _WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?\.?,?\s+"
-# Recognised only to be refused: left over, one would become a word to search for.
+# These two are recognised only to be refused: left over, one would become a word to search for.
+_DOTTED_CLOCK = r"(?:[01]?\d|2[0-3])[.h][0-5]\d(?:\.[0-5]\d)?"
 _ZONE_NAME = r"[ecmp][sd]t|[cew]es?t|[bijk]st|a[ecw][sd]t|nz[sd]t|msk|sgt|hkt|brt"
 # Matches as much as can belong to one time, so that one with spaces needs no quotes.
 MOMENT = re.compile(
@@ -37,6 +36,7 @@ MOMENT = re.compile(
             (?(day)(?:t|,?\s+(?:at\s+)?))(?P<clock>{_CLOCK})
             (?:(?P<zone>{_ZONE})|\s+(?P<zone_name>{_ZONE_NAME}))?
             (?(day)(?:(?<=utc|gmt)\s+(?P<year>20\d\d))?|(?:\s+(?P<later_day>today|yesterday))?)
+          | (?(day)(?:t|,?\s+(?:at\s+)?)|(?!))(?P<dotted_clock>{_DOTTED_CLOCK})(?:[ap]m|{_ZONE})?
         )?(?<=[\w.])
     )(?=\s|$)""",
     re.IGNORECASE | re.VERBOSE,
@@ -60,13 +60,17 @@ def read_moment(text: str, now: float, *, end_of_day: bool) -> float:
         raise QueryError(
             f"Zone names are ambiguous. For “{match['zone_name']}”, write an offset like +01:00."
         )
+    if dotted := match["dotted_clock"]:
+        raise QueryError(
+            f"Write the time “{dotted}” as {re.sub('[.hH]', ':', dotted)}. "
+            f'To search for that text instead, write "{dotted}".'
+        )
     try:
         named = " ".join(filter(None, (match["day"] or match["later_day"] or "today", match["year"])))
         day = _read_day(named.lower(), now)
         if match["clock"]:
-            return parser.parse(
-                (match["clock"] + (match["zone"] or "z")).upper().replace("MZ", "M Z"), default=day
-            ).timestamp()
+            clock = (match["clock"] + (match["zone"] or "z")).upper().replace("MZ", "M Z")
+            return _parse(clock, day).timestamp()
         return (day + timedelta(days=end_of_day)).timestamp()
     except QueryError:
         raise
@@ -78,10 +82,8 @@ def _read_day(text: str, now: float) -> datetime:
     today = datetime.fromtimestamp(now, UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     if text in ("today", "yesterday"):
         return today - timedelta(days=text == "yesterday")
-    day = parser.parse(text, default=today)
-    if re.fullmatch(r"\d\d?\D\d\d?\D\d{4}", text) and day != (
-        other := parser.parse(text, default=today, dayfirst=True)
-    ):
+    day = _parse(text, today)
+    if re.fullmatch(r"\d\d?\D\d\d?\D\d{4}", text) and day != (other := _parse(text, today, dayfirst=True)):
         raise QueryError(
             f"“{text}” could be {day:%Y-%m-%d} or {other:%Y-%m-%d}. Write the one that you mean."
         )
@@ -89,3 +91,10 @@ def _read_day(text: str, now: float) -> datetime:
     if day > today and not re.search(r"\d{4}", text):
         return day.replace(year=day.year - 1)
     return day
+
+
+def _parse(text: str, default: datetime, *, dayfirst: bool = False) -> datetime:
+    # Imported late, since every command loads this module and few are given a date.
+    from dateutil import parser
+
+    return parser.parse(text, default=default, dayfirst=dayfirst)
