@@ -1,7 +1,7 @@
 """Marks that no annotation leads to: those of an object in a field typed `Any`, or of a subclass."""
 
 import marshal
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from datetime import date, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from .marks import ANY_DEPTH, ANY_KEY, Steps, fields_of, marked_paths, step_to
+from .plain import AS_ARRAYS, AS_OBJECTS, entries_of
 
 _LEAVES = frozenset({str, bytes, int, float, bool, NoneType, date, datetime, Decimal, UUID})
-_COLLECTIONS = (list, tuple, set, frozenset)
 # Below this, paths say "at any depth", so that a cycle ends and the headers stay small.
 _MOST_STEPS = 4
 
@@ -57,9 +57,9 @@ def _held_marks(root: object) -> set[str]:
             parts = [(getattr(value, name, None), _then(steps, step)) for name, step in fields]
         # Only the outermost container is tested, since testing each level would take quadratic time.
         elif is_item or not _is_built_in_throughout(value):
-            is_keyed = issubclass(kind, Mapping)
+            is_keyed = issubclass(kind, AS_OBJECTS)
             inner = _then(steps, ANY_KEY) if is_keyed else steps
-            parts = ((part, inner) for part in (value.values() if is_keyed else value))
+            parts = ((part, inner) for part in (entries_of(value).values() if is_keyed else value))
         left += [(part, path, is_container) for part, path in parts if type(part) not in _LEAVES]
     return found
 
@@ -83,9 +83,6 @@ def _is_built_in_throughout(value: Any) -> bool:
 
 
 def _layout_of(kind: type) -> _Layout:
-    if hasattr(kind, "get_secret_value"):
-        # The name under which `plain_json` writes it.
-        return _Layout(("secret",), [], lambda _: (), False)
     try:
         fields = [
             (each.name, step_to(key)) for each in fields_of(kind) if not each.marked for key in each.keys
@@ -95,7 +92,7 @@ def _layout_of(kind: type) -> _Layout:
     names = [name for name, _ in fields]
     # Given one name, attrgetter would not make a tuple.
     read = attrgetter(*names, names[0]) if names else lambda _: ()
-    return _Layout(marked_paths(kind), fields, read, issubclass(kind, (Mapping, *_COLLECTIONS)))
+    return _Layout(marked_paths(kind), fields, read, issubclass(kind, AS_OBJECTS + AS_ARRAYS))
 
 
 _layout: Callable[[type], _Layout] = lru_cache(maxsize=4096)(_layout_of)

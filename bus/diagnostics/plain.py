@@ -1,11 +1,19 @@
 """Any object as JSON, whole and unredacted, even one that the codec would refuse."""
 
-import dataclasses
 import sys
-from collections.abc import Mapping
+from collections import UserList, deque
+from collections.abc import ItemsView, KeysView, Mapping, ValuesView
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
+
+from ..messages.fields import field_names
+from .marks import marked_paths
+
+# Each is written as JSON's own kind. As its repr, it would show the marked fields of what it holds.
+AS_ARRAYS = (list, tuple, set, frozenset, deque, UserList, KeysView, ValuesView, ItemsView)
+AS_OBJECTS = (Mapping, SimpleNamespace)
 
 _DEEPEST = 32
 _MOST_VALUES = 100_000
@@ -24,6 +32,10 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
+def entries_of(keyed: Mapping[Any, Any] | SimpleNamespace) -> Mapping[Any, Any]:
+    return vars(keyed) if isinstance(keyed, SimpleNamespace) else keyed
+
+
 def plain_json(value: object) -> bytes:
     try:
         return _encode(value)
@@ -35,10 +47,14 @@ def _stand_in(value: Any) -> Any:
     if hasattr(type(value), "get_secret_value"):
         # Under this name redaction hides it, and learns the value to look for elsewhere.
         return {"secret": value.get_secret_value()}
-    if isinstance(value, Mapping):
-        return dict(value)
+    if isinstance(value, AS_OBJECTS):
+        return dict(entries_of(value))
+    if isinstance(value, AS_ARRAYS):
+        return list(value)
     if hasattr(type(value), "__pydantic_fields__"):
         return dict(value)
+    if marked_paths(type(value)):
+        raise TypeError("It is a dictionary's key, which only `_Salvage` can number.")
     # Showing a lazy collection, such as a QuerySet, would run its query.
     if (
         hasattr(type(value), "__iter__")
@@ -66,26 +82,26 @@ class _Salvage:
         above = (*above, id(value))
         try:
             if (fields := _fields_of(value)) is not None:
-                return {storable(text_of(key)): self.of(item, above) for key, item in fields.items()}
-            if isinstance(value, list | tuple | set | frozenset):
+                return {
+                    _key_text(key, at): self.of(item, above) for at, (key, item) in enumerate(fields.items())
+                }
+            if isinstance(value, AS_ARRAYS):
                 return [self.of(item, above) for item in value]
             return storable(text_of(value)) if isinstance(value, str) else msgspec.Raw(_encode(value))
         except Exception:
             return f"<unreadable {type(value).__name__}>"
 
 
+def _key_text(key: object, position: int) -> str:
+    """No path leads into a key, so one with marked fields is only numbered."""
+    kind: type = type(key)
+    return f"<{kind.__name__} {position + 1}>" if marked_paths(kind) else storable(text_of(key))
+
+
 def _fields_of(value: Any) -> Mapping[Any, Any] | None:
-    kind = type(value)
-    if isinstance(value, Mapping):
-        return value
+    if isinstance(value, AS_OBJECTS):
+        return entries_of(value)
     if isinstance(value, msgspec.Struct):
         return dict(zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True))
-    if dataclasses.is_dataclass(kind):
-        names = [field.name for field in dataclasses.fields(kind)]
-    elif hasattr(kind, "__attrs_attrs__"):
-        names = [attribute.name for attribute in kind.__attrs_attrs__]
-    elif hasattr(kind, "__pydantic_fields__"):
-        names = kind.__pydantic_fields__
-    else:
-        return None
-    return {name: getattr(value, name, None) for name in names}
+    names = field_names(type(value))
+    return None if names is None else {name: getattr(value, name, None) for name in names}

@@ -10,7 +10,7 @@ from .pydantic_models import is_model
 
 
 def has_fields(kind: type) -> bool:
-    return _field_names(kind) is not None
+    return field_names(kind) is not None
 
 
 def first_leaf(value: Any, is_faulty: Callable[[Any], bool]) -> tuple[str, Any]:
@@ -41,11 +41,11 @@ def _parts(value: Any) -> dict[str, Any] | None:
         return {f"[{key!r}]": part for key, part in value.items()}
     if isinstance(value, list | tuple):
         return {f"[{index}]": part for index, part in enumerate(value)}
-    names = _field_names(type(value))
+    names = field_names(type(value))
     return None if names is None else {f".{name}": getattr(value, name, None) for name in names}
 
 
-def _field_names(kind: Any) -> list[str] | None:
+def field_names(kind: Any) -> list[str] | None:
     if issubclass(kind, Struct):
         return list(kind.__struct_fields__)
     if dataclasses.is_dataclass(kind):

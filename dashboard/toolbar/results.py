@@ -1,6 +1,5 @@
 """A handler's result, as the panel shows it."""
 
-from dataclasses import is_dataclass
 from itertools import islice
 from typing import Any
 
@@ -12,11 +11,11 @@ from ...bus.diagnostics.names import is_secret_field
 from ...bus.diagnostics.redaction import MASK, Redactor, redact_payload
 from ...bus.diagnostics.snapshot import snapshot
 from ...bus.handling.attempt import HandlerRun
+from ...bus.messages.fields import has_fields
 
 _LONGEST = 300
 _MOST_ITEMS = 20
 _DEEPEST = 3
-_SIGNS_OF_FIELDS = ("__pydantic_fields__", "__attrs_attrs__", "__struct_fields__", "_fields")
 
 
 def shown_result(run: HandlerRun, envelope: Envelope) -> str:
@@ -30,7 +29,7 @@ def shown_result(run: HandlerRun, envelope: Envelope) -> str:
 
 def _outline(value: object, depth: int) -> object:
     kind = type(value)
-    if is_dataclass(kind) or any(hasattr(kind, sign) for sign in _SIGNS_OF_FIELDS):
+    if has_fields(kind) or hasattr(kind, "_fields"):
         # Each on its own, since a list or a dict does not tell of the marks within it.
         return msgspec.json.decode(redact_payload(snapshot(value), marks_of(value)))
     # Not isinstance, which would make a lazy proxy load its object.

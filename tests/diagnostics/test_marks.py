@@ -1,5 +1,7 @@
 import json
+from collections import UserList, deque
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Annotated, Any, Generic, NamedTuple, NewType, NotRequired, TypedDict, TypeVar
 
 import attrs
@@ -118,6 +120,11 @@ class Wallet:
     cards: list[Card]
 
 
+@dataclass(frozen=True)
+class FrozenCard:
+    pin: Hidden
+
+
 class Pair(NamedTuple):
     pin: Hidden
     brand: str
@@ -145,6 +152,12 @@ def in_a_cycle(card):
         {"pair": Pair("zq1", "visa")},
         pydantic.SecretStr("zq1"),
         in_a_cycle(Card("zq1", "visa")),
+        deque([Card("zq1", "visa")]),
+        UserList([Card("zq1", "visa")]),
+        {"a": Card("zq1", "visa")}.values(),
+        SimpleNamespace(card=Card("zq1", "visa")),
+        {Pair("zq1", "visa"): 1},
+        {FrozenCard("zq1"): 1},
     ],
     ids=lambda held: type(held).__name__,
 )
