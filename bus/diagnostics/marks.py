@@ -33,6 +33,29 @@ def _marked_paths(cls: type) -> tuple[str, ...]:
 marked_paths: Callable[[type], tuple[str, ...]] = lru_cache(maxsize=4096)(_marked_paths)
 
 
+def is_compared_whole(cls: type) -> bool:
+    """Whether `==` looks at every field of the class and of those within it.
+
+    Then a message that equals its decoded copy holds only what its annotations name.
+    """
+    search = _Search()
+    try:
+        search.paths(cls, {})
+    except Exception:
+        return False
+    return all(map(_compares_every_field, search.classes))
+
+
+def _compares_every_field(cls: Any) -> bool:
+    if dataclasses.is_dataclass(cls) and not all(field.compare for field in dataclasses.fields(cls)):
+        return False
+    if not all(each.eq and not each.eq_key for each in getattr(cls, "__attrs_attrs__", ())):
+        return False
+    # A generated or built-in method has no source file.
+    code = getattr(cls.__eq__, "__code__", None)
+    return code is None or code.co_filename.startswith("<") or code.co_qualname == "BaseModel.__eq__"
+
+
 class Field(NamedTuple):
     name: str
     keys: set[str]
@@ -42,6 +65,8 @@ class Field(NamedTuple):
 
 class _Search:
     def __init__(self) -> None:
+        self.classes: set[type] = set()
+        """Those with fields that it has come to."""
         self._open: set[type] = set()
         self._recursive: set[type] = set()
         self._open_aliases: set[Any] = set()
@@ -82,6 +107,7 @@ class _Search:
             self._recursive.add(cls)
             return []
         self._open.add(cls)
+        self.classes.add(cls)
         found = [
             (step_to(key), *steps)
             for field in fields

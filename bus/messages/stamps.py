@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 
 import msgspec
 
-from ..diagnostics.marks import marked_paths
+from ..diagnostics.held_marks import marks_of
 from .codec import JsonCodec, encode_checked
 from .headers import EncodedStamp
 from .naming import stable_name
@@ -20,7 +20,7 @@ _codec_for: Callable[[type], JsonCodec] = cache(JsonCodec)
 def encode_stamp(stamp: object) -> EncodedStamp:
     kind: type = type(stamp)
     fields = msgspec.json.decode(encode_checked(_codec_for(kind), stamp))
-    return EncodedStamp(stamp_name(kind), fields, marked_paths(kind))
+    return EncodedStamp(stamp_name(kind), fields, marks_of(stamp))
 
 
 def decode_stamp(stamp: EncodedStamp, kind: type[StampT]) -> StampT:
