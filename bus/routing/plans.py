@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from ..diagnostics.marks import marked_paths
+from ..diagnostics.marks import is_compared_whole, marked_paths
 from ..errors import UnknownType
 from ..handling.retry import Retry
 from ..limits.definitions import Limit
@@ -63,6 +63,10 @@ class Plan:
     @cached_property
     def secrets(self) -> tuple[str, ...]:
         return marked_paths(self.declared.kind)
+
+    @cached_property
+    def is_compared_whole(self) -> bool:
+        return is_compared_whole(self.declared.kind)
 
     @property
     def only_publishes(self) -> bool:

@@ -45,8 +45,8 @@ class Packer:
         if plan.declared.codec:
             secrets = marks_for_own_codec(message)
         else:
-            # JSON refuses any object that the annotations do not name, so a stored message needs no search.
-            secrets = plan.secrets if queue else marks_of(message)
+            # Encoding refuses what the annotations do not name, if `==` sees it. That spares the search.
+            secrets = plan.secrets if queue and plan.is_compared_whole else marks_of(message)
         headers = Headers(plan.name, bus.clock(), self._origin, parent, flow, secrets)
         if request := cause.headers.request if cause else current_request.get():
             headers = replace(headers, request=request)

@@ -10,8 +10,8 @@ import pydantic
 import pytest
 
 from buslens.bus.diagnostics.held_marks import marks_of
-from buslens.bus.diagnostics.marks import Secret, marked_paths
-from buslens.bus.diagnostics.redaction import MASK, redact_payload
+from buslens.bus.diagnostics.marks import Secret, is_compared_whole, marked_paths
+from buslens.bus.diagnostics.redaction import MASK, redact_payload, redact_stamps
 from buslens.bus.diagnostics.snapshot import snapshot
 
 T = TypeVar("T")
@@ -184,3 +184,44 @@ def test_a_held_mark_reaches_the_headers_of_a_message_with_its_own_codec(bus):
         "pin": MASK,
         "brand": "visa",
     }
+
+
+@dataclass
+class Uncompared:
+    content: Any = field(compare=False)
+
+
+@attrs.define
+class UncomparedAttrs:
+    content: Any = attrs.field(eq=False)
+
+
+@dataclass
+class AlwaysEqual:
+    content: Any
+
+    def __eq__(self, other):
+        return True
+
+
+@dataclass
+class Crate:
+    inner: list[Uncompared]
+
+
+@pytest.mark.parametrize("held", [Card("zq1", "visa"), pydantic.SecretStr("zq1")], ids=["class", "SecretStr"])
+@pytest.mark.parametrize(
+    "make", [Uncompared, UncomparedAttrs, AlwaysEqual, lambda held: Crate([Uncompared(held)])]
+)
+def test_a_mark_that_equality_overlooks_is_found_on_a_queued_message_and_its_stamp(bus, make, held):
+    message = make(held)
+    bus.route(type(message), queue="post")
+    sent = bus.dispatch(message, stamps=[make(held)])
+    assert b"zq1" in sent.body
+    assert b"zq1" not in redact_payload(sent.body, sent.headers.secrets)
+    assert "zq1" not in repr(redact_stamps(sent.headers.stamps))
+
+
+@pytest.mark.parametrize("cls", [Order, WithAttrs, WithStruct, WithPydantic, Folder])
+def test_ordinary_classes_are_spared_the_search_of_each_message(cls):
+    assert is_compared_whole(cls)
