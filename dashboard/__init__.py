@@ -5,7 +5,7 @@ from .app import Dashboard
 from .auth import Viewer
 from .switches import Switch
 from .toolbar.asgi import Toolbar
-from .toolbar.core import Visit
+from .toolbar.visits import Visit
 from .toolbar.wsgi import WSGIToolbar
 from .wsgi import WSGIMount
 

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -30,7 +29,7 @@ from . import api, metrics, pages
 from .auth import AuthFunction
 from .gate import MAX_BODY_SIZE, Gate
 from .ingest import Ingest
-from .pages.links import checked_trace_url
+from .pages.links import STATIC, checked_trace_url
 from .pages.navigation import ENTRIES, Entry
 from .paths import clean_base_path, split_path
 from .switches import Switch
@@ -84,14 +83,13 @@ class Dashboard:
         self._gate = Gate(auth, read_only=read_only)
         self._switches = tuple(switches)
         self._late_after = seconds(late_after, "late_after", positive=True)
-        static = StaticFiles(directory=Path(__file__).parent.parent / "static")
         self._app = Starlette(
             routes=[
                 *self.own_routes,
                 *api.routes,
                 *pages.routes,
                 *metrics.routes,
-                Mount("/static", static, name="static"),
+                Mount("/static", StaticFiles(directory=STATIC), name="static"),
             ],
             exception_handlers=dict.fromkeys((HTTPException, BuslensError, Exception), _error_response),
             max_body_size=MAX_BODY_SIZE,

@@ -1,17 +1,15 @@
 """How a browser comes by its cookie: from the link's token, or from the form on the 401 page."""
 
 import secrets
-from pathlib import Path
 from urllib.parse import quote, urlencode
 
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
-from starlette.templating import Jinja2Templates
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from .auth import TokenAuth
+from .pages.rendering import templates
 
 PATH = "/sign-in"
-_templates = Jinja2Templates(directory=Path(__file__).parent.parent / "templates")
 
 
 def sign_in_page(request: Request, *, has_form: bool, rejected: bool = False, then: str = "") -> Response:
@@ -24,8 +22,8 @@ def sign_in_page(request: Request, *, has_form: bool, rejected: bool = False, th
         "nonce": nonce,
     }
     policy = f"default-src 'self'; style-src 'nonce-{nonce}'; form-action 'self'; frame-ancestors 'none'"
-    headers = {"Content-Security-Policy": policy}
-    return _templates.TemplateResponse(request, "sign_in.html", context, status_code=401, headers=headers)
+    page = templates.get_template("sign_in.html").render(context)
+    return HTMLResponse(page, 401, {"Content-Security-Policy": policy})
 
 
 def swap_link_token(request: Request, auth: TokenAuth) -> Response | None:

@@ -1,6 +1,6 @@
 """/api/messages."""
 
-from collections.abc import Callable
+from functools import partial
 
 from starlette.requests import Request
 
@@ -29,18 +29,15 @@ def complete(operations: Operations, request: Request, typed: Typed) -> object:
     return completions(operations.sources(), typed.q)
 
 
-def _acting(action: Action) -> Callable[[Operations, Request, Why], object]:
-    def act(operations: Operations, request: Request, why: Why) -> object:
-        actor = request.state.viewer.name
-        view = act_on_message(operations, request.path_params["id"], action, actor=actor, reason=why.reason)
-        return {"id": view.summary.id, "state": view.summary.state, "standing": view.standing}
-
-    return act
+def act(action: Action, operations: Operations, request: Request, why: Why) -> object:
+    actor = request.state.viewer.name
+    view = act_on_message(operations, request.path_params["id"], action, actor=actor, reason=why.reason)
+    return {"id": view.summary.id, "state": view.summary.state, "standing": view.standing}
 
 
 routes = [
     endpoint("GET", "/completions", complete, Typed),
     endpoint("GET", "/messages", list_messages, Search),
     endpoint("GET", "/messages/{id}", show_message, NoArguments),
-    *(endpoint("POST", f"/messages/{{id}}/{action}", _acting(action), Why) for action in ACTIONS),
+    *(endpoint("POST", f"/messages/{{id}}/{action}", partial(act, action), Why) for action in ACTIONS),
 ]

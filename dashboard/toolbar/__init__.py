@@ -1,1 +1,1 @@
-"""The development toolbar: one core, with an ASGI and a WSGI shell."""
+"""The development toolbar, with an ASGI and a WSGI shell."""

@@ -1,45 +1,28 @@
 """The toolbar for FastAPI, Starlette and any other ASGI application."""
 
-from collections.abc import Callable
-from typing import Any
-
 from starlette.datastructures import Headers as RequestHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ...collector import Collector
-from .core import EDITOR, PATH, Core, Exchange, Headers, Visit, is_enabled
+from .exchange import Exchange, Headers
+from .shell import Shell
+from .visits import PATH, Visit
 
 
-class Toolbar:
+class Toolbar(Shell[ASGIApp]):
     """`app = Toolbar(app, collector, enabled=DEBUG)`. When it is not enabled, that gives `app` itself.
 
     It serves only direct loopback clients, unless `allow` decides. `editor` is the link to a line.
     """
 
-    def __new__(cls, app: ASGIApp, *_: Any, enabled: bool, **__: Any) -> Any:
-        return super().__new__(cls) if is_enabled(enabled) else app
-
-    def __init__(
-        self,
-        app: ASGIApp,
-        collector: Collector,
-        *,
-        enabled: bool,
-        allow: Callable[[Visit], bool] | None = None,
-        editor: str = EDITOR,
-    ) -> None:
-        self.app = app
-        self._core = Core(collector, allow, editor)
-
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or not self._core.allows(visit := _visit_of(scope)):
+        if scope["type"] != "http" or not self._allows(visit := _visit_of(scope)):
             await self.app(scope, receive, send)
-        elif self._core.owns(visit):
-            await self._core.dashboard(
+        elif visit.is_for_the_toolbar:
+            await self._dashboard(
                 {**scope, "root_path": visit.root + PATH, "path": visit.root + visit.path}, receive, send
             )
         else:
-            exchange = Exchange(self._core.collector, visit)
+            exchange = Exchange(self._collector, visit)
             with exchange.watched():
                 await self.app(scope, receive, _Answering(exchange, send))
 

@@ -1,43 +1,33 @@
 """The toolbar for Flask, Django and any other WSGI application."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from ...collector import Collector
 from ..wsgi import WSGIMount
-from .core import EDITOR, PATH, Core, Exchange, Headers, Visit, is_enabled
+from .exchange import Exchange, Headers
+from .shell import Shell
+from .visits import PATH, Visit
 
 
-class WSGIToolbar:
+class WSGIToolbar(Shell[WSGIApplication]):
     """As `Toolbar`: `application = WSGIToolbar(application, collector, enabled=DEBUG)`."""
 
-    def __new__(cls, app: WSGIApplication, *_: Any, enabled: bool, **__: Any) -> Any:
-        return super().__new__(cls) if is_enabled(enabled) else app
-
-    def __init__(
-        self,
-        app: WSGIApplication,
-        collector: Collector,
-        *,
-        enabled: bool,
-        allow: Callable[[Visit], bool] | None = None,
-        editor: str = EDITOR,
-    ) -> None:
-        self.app = app
-        self._core = core = Core(collector, allow, editor)
-        self._own = WSGIMount(app, PATH, lambda *call: core.dashboard(*call))
-
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        if not self._core.allows(visit := _visit_of(environ)):
+        if not self._allows(visit := _visit_of(environ)):
             return self.app(environ, start_response)
-        if self._core.owns(visit):
+        if visit.is_for_the_toolbar:
             return self._own(environ, start_response)
-        exchange = Exchange(self._core.collector, visit)
+        exchange = Exchange(self._collector, visit)
         answering = _Answering(exchange, start_response)
         with exchange.watched():
             body = self.app(environ, answering)
         return answering.finish(body)
+
+    @cached_property
+    def _own(self) -> WSGIMount:
+        return WSGIMount(self.app, PATH, self._dashboard)
 
 
 class _Answering:

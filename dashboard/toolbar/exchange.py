@@ -1,22 +1,17 @@
-"""What the ASGI and WSGI toolbars share: who is served, one request's record, and the change to its page."""
+"""One request and its response: their record, and the change to the page."""
 
 import gzip
-import ipaddress
-import logging
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from hashlib import blake2b
 from html import escape
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from starlette.requests import cookie_parser
 
-from ...bus import ConfigurationError
-from ...bus.diagnostics.logs import log_failure
 from ...bus.diagnostics.redaction import Redactor
 from ...bus.messages.headers import WebRequest
 from ...bus.messages.ids import new_id
@@ -24,86 +19,18 @@ from ...bus.sending.origin import current_request
 from ...collector import Collector
 from ...collector.storage.requests import RequestRecord, store_request
 from ..pages.links import Links
-from .pages import PROFILE_COOKIE, ToolbarDashboard
+from .pages import PROFILE_COOKIE
 from .policy import leave_of
+from .visits import PATH, Visit
 from .watching import WATCHER, Watch, current_watch
 
-PATH = "/_buslens"
-EDITOR = "vscode://file{path}:{line}"
-_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
 _FILE_HEADERS = {"content-disposition", "content-range", "accept-ranges", "last-modified"}
 _LONGEST_TARGET = 500
 
 Headers = list[tuple[str, str]]
 
-logger = logging.getLogger("buslens.toolbar")
-
-
-@dataclass(frozen=True)
-class Visit:
-    """A request, as the toolbar's `allow` function sees it."""
-
-    method: str
-    path: str
-    """Within the application."""
-    query: str
-    client: str
-    headers: Mapping[str, str]
-    """By lower-case name."""
-    root: str = ""
-
-
-def is_direct_loopback(visit: Visit) -> bool:
-    """The Host header counts too, since another site can point its own name at 127.0.0.1."""
-    try:
-        host = urlsplit(f"//{visit.headers.get('host', '')}").hostname or ""
-    except ValueError:
-        return False
-    named_locally = host == "localhost" or host.endswith(".localhost") or _is_loopback(host)
-    return (
-        named_locally
-        and _is_loopback(visit.client)
-        and not any(name in visit.headers for name in _PROXY_HEADERS)
-    )
-
-
-def is_enabled(enabled: bool) -> bool:
-    if not isinstance(enabled, bool):
-        raise ConfigurationError(
-            f"enabled must be True or False, not {enabled!r}: any text, even 'false', would switch it on."
-        )
-    return enabled
-
-
-class Core:
-    def __init__(self, collector: Collector, allow: Callable[[Visit], bool] | None, editor: str) -> None:
-        if not isinstance(collector, Collector) or not collector.buses:
-            raise ConfigurationError(
-                "The toolbar takes a Collector that is attached to a bus: collector.attach(bus)."
-            )
-        collector.require_local()
-        self.collector = collector
-        self._allow = allow or is_direct_loopback
-        self._editor = editor
-
-    @cached_property
-    def dashboard(self) -> ToolbarDashboard:
-        return ToolbarDashboard(self.collector, self._editor)
-
-    def allows(self, visit: Visit) -> bool:
-        try:
-            return self._allow(visit) is True
-        except Exception as error:
-            log_failure(logger, logging.ERROR, "The toolbar's allow function failed", error)
-            return False
-
-    def owns(self, visit: Visit) -> bool:
-        return f"{visit.path}/".startswith(f"{PATH}/")
-
 
 class Exchange:
-    """One request and its response."""
-
     def __init__(self, collector: Collector, visit: Visit) -> None:
         self._collector, self._visit = collector, visit
         self._target = quote(visit.root + visit.path, errors="replace") + (
@@ -236,11 +163,3 @@ def _address(target: str) -> str:
 
 def _value(headers: Headers, wanted: str) -> str:
     return next((value for name, value in headers if name.lower() == wanted), "")
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        parsed = ipaddress.ip_address(address)
-    except ValueError:
-        return False
-    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
