@@ -9,8 +9,9 @@ from ..operations.bulk import control
 from ..operations.documents import to_json
 from ..operations.sources import require_answer
 from .bulk import finish
-from .options import actor, json_option, location_options, opened, paging_options
-from .output import ago, figures, line, note, table, text, write, write_json
+from .opening import actor, opened
+from .options import json_option, location_options, paging_options
+from .output import ago, figures, line, note, note_next_page, table, text, write, write_json
 
 
 @click.command()
@@ -57,4 +58,4 @@ def activity(
             text(entry.reason or ""),
         )
     write(*([""] if view.operations else []), listing)
-    return note(*([f"There are more: add --cursor {view.next}"] if view.next else []))
+    return note_next_page(view.next)

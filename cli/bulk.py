@@ -20,13 +20,8 @@ from ..operations.documents import to_json
 from ..operations.inputs import clean_ids
 from ..operations.wording import counted
 from .escaping import one_line
+from .opening import actor, opened
 from .options import (
-    actor,
-    dry_run_option,
-    json_option,
-    location_options,
-    opened,
-    reason_option,
     target_options,
     with_options,
 )
@@ -36,13 +31,9 @@ _LOOK_EVERY = 0.1
 
 choosing_options = with_options(
     click.argument("ids", metavar="[ID]...", nargs=-1),
-    target_options,
     click.option("--all", is_flag=True, help="Every one."),
     click.option("-y", "--yes", is_flag=True, help="Do not ask first."),
-    dry_run_option,
-    reason_option,
-    location_options,
-    json_option,
+    target_options,
 )
 
 
@@ -67,11 +58,9 @@ def act(
     pace: float | None = None,
     **chosen: Any,
 ) -> None:
-    scope, reason, pace = (
-        Scope(ids=_split(ids) if ids else None, **chosen),
-        clean_reason(reason),
-        control.checked_pace(action.kind, pace),
-    )
+    scope = Scope(ids=_split(ids) if ids else None, **chosen)
+    reason = clean_reason(reason)
+    pace = control.checked_pace(action.kind, pace)
     searches = scope.query is not None or scope.group is not None
     # A search needs traces, and those of dead letters can be made again from the store.
     rebuilds = searches and action.noun == "dead letter"

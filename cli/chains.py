@@ -10,8 +10,9 @@ from ..operations.documents import to_json
 from ..operations.sources import require_answer
 from ..operations.wording import short_name
 from .listing import Listing
-from .options import json_option, location_options, opened, paging_options
-from .output import STATE_LOOKS, ago, figures, line, note, warn, write, write_json
+from .opening import opened
+from .options import json_option, location_options, paging_options
+from .output import STATE_LOOKS, Look, ago, figures, line, note, note_next_page, warn, write, write_json
 
 
 @click.command()
@@ -30,25 +31,23 @@ def chains(
         return write_json(to_json(found))
     if not found.items:
         return note("There are no such chains." if state or cursor else "No chains are recorded yet.")
-    listing, now = (
-        Listing("State", figures("Step"), "Its id", figures("Started"), detail="Steps"),
-        time.time(),
-    )
+    listing = Listing("State", figures("Step"), "Its id", figures("Started"), detail="Steps")
+    now = time.time()
     for chain in found.items:
         listing.add(
             chain.id,
-            line("stalled" if chain.stalled else chain.state, STATE_LOOKS[chain.front.state][1]),
+            line("stalled" if chain.stalled else chain.state, STATE_LOOKS[chain.front.state].colour),
             line(f"{chain.position + 1:,} of {chain.length:,}"),
             line(chain.front.id, "dim"),
             line(ago(chain.started_at, now)),
             detail=_steps(chain),
         )
     write(listing)
-    return note(*([f"There are more: add --cursor {found.next}"] if found.next else []))
+    return note_next_page(found.next)
 
 
 def _steps(chain: ChainView) -> Text:
-    looks = [STATE_LOOKS[step.message.state] if step.message else ("·", "dim") for step in chain.steps]
+    looks = [STATE_LOOKS[step.message.state] if step.message else Look("·", "dim") for step in chain.steps]
     names = [short_name(step.type or "?") for step in chain.steps]
     return Text("  ").join(
         line(f"{icon} {name}", colour) for (icon, colour), name in zip(looks, names, strict=True)

@@ -7,7 +7,8 @@ from contextlib import closing
 import click
 
 from .escaping import printable
-from .options import DURATION, absent_files, location_options
+from .opening import absent_files
+from .options import DURATION, location_options
 
 
 @click.command()

@@ -14,7 +14,8 @@ from ..operations.attention.findings import Finding
 from ..operations.attention.rules import attention
 from ..operations.doctor import examine_code, examine_server, examine_store
 from ..operations.documents import to_json
-from .options import absent_files
+from .opening import absent_files
+from .options import json_option
 from .output import text, write, write_json
 
 _LOOKS = {"fault": ("✗ ", "red"), "warning": ("! ", "yellow")}
@@ -23,7 +24,7 @@ _LOOKS = {"fault": ("✗ ", "red"), "warning": ("! ", "yellow")}
 @click.command()
 @click.argument("target", metavar="APP:BUS")
 @click.option("--code-only", is_flag=True, help="Leave out queues, workers and failures, as before a deploy.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def doctor(target: str, code_only: bool, as_json: bool) -> None:
     """Check the set-up, that this code can read every stored message, and what needs attention.
 

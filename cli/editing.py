@@ -3,8 +3,10 @@
 import click
 
 from ..operations.documents import to_json
-from ..operations.failures.editing import Editor, with_assignments
-from .options import actor, dry_run_option, json_option, location_options, opened, reason_option
+from ..operations.failures.assignments import with_assignments
+from ..operations.failures.editing import Editor
+from .opening import actor, opened
+from .options import dry_run_option, json_option, location_options, reason_option
 from .output import text, write, write_json
 
 _LOOKS = {"same": ("  ", "dim"), "removed": ("- ", "red"), "added": ("+ ", "green"), "gap": ("  …", "dim")}

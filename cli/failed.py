@@ -12,7 +12,8 @@ from .bulk import Action, act, choosing_options
 from .editing import edit
 from .groups import group, groups, write_note
 from .listing import dead_letter_listing
-from .options import json_option, location_options, opened, paging_options, reason_option
+from .opening import opened
+from .options import json_option, location_options, paging_options, reason_option
 from .output import note, warn, write, write_json
 from .show import show
 
@@ -54,14 +55,10 @@ def list_dead_letters(
         write(dead_letter_listing(letters.items, time.time()))
         if letters.next:
             note(f"{len(letters.items)} of {letters.total:,}. For more, add --cursor {letters.next}")
+    elif query:
+        note("No dead letters match.")
     else:
-        note(
-            "No dead letters match."
-            if query
-            else "There are no more dead letters."
-            if cursor
-            else "There are no dead letters."
-        )
+        note("There are no more dead letters." if cursor else "There are no dead letters.")
 
 
 @failed.command()

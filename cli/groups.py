@@ -10,13 +10,14 @@ from ..operations.failures.groups import group_list, group_view, set_note
 from ..operations.sources import require_answer
 from ..operations.wording import counted, short_name
 from .listing import Listing
-from .options import actor, json_option, location_options, opened
+from .opening import actor, opened
+from .options import json_option, limit_option, location_options
 from .output import ago, figures, line, note, text, warn, write, write_json
-from .story import failure_lines
+from .tracebacks import failure_lines
 
 
 @click.command()
-@click.option("--limit", type=int, default=50, show_default=True, help="How many, up to 1000.")
+@limit_option
 @location_options
 @json_option
 def groups(limit: int, bus: str | None, traces: str | None, as_json: bool) -> None:
@@ -30,12 +31,10 @@ def groups(limit: int, bus: str | None, traces: str | None, as_json: bool) -> No
         return write_json(to_json(found))
     if not found.items:
         return note("There are no dead letters.")
-    listing, now = (
-        Listing(
-            figures("Count"), "Error", "Type", figures("First"), figures("Last"), detail="Note or message"
-        ),
-        time.time(),
+    listing = Listing(
+        figures("Count"), "Error", "Type", figures("First"), figures("Last"), detail="Note or message"
     )
+    now = time.time()
     for each in found.items:
         listing.add(
             each.id,

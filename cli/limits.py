@@ -6,7 +6,8 @@ from ..bus.quantities import format_duration
 from ..operations.documents import to_json
 from ..operations.limits import KeyView, limit_list
 from ..operations.sources import require_answer
-from .options import json_option, location_options, opened, paging_options
+from .opening import opened
+from .options import json_option, location_options, paging_options
 from .output import figures, line, note, table, write, write_json
 
 
@@ -72,11 +73,8 @@ def limits(
 def _next_slot(key: KeyView, now: float) -> str:
     if key.paused_by is not None:
         return f"paused by {key.paused_by}"
-    when = (
-        "when one ends"
-        if key.next_free_at is None
-        else f"in {format_duration(key.next_free_at - now)}"
-        if key.next_free_at > now
-        else "now"
-    )
+    if key.next_free_at is None:
+        when = "when one ends"
+    else:
+        when = f"in {format_duration(key.next_free_at - now)}" if key.next_free_at > now else "now"
     return f"open, with a trial {when}" if key.open else when

@@ -7,8 +7,9 @@ import click
 from ..operations.documents import to_json
 from ..operations.sources import require_answer
 from .listing import message_listing
-from .options import QUERY_SETTINGS, json_option, location_options, opened, paging_options, query_argument
-from .output import note, warn, write, write_json
+from .opening import opened
+from .options import QUERY_SETTINGS, json_option, location_options, paging_options, query_argument
+from .output import note, note_next_page, warn, write, write_json
 
 
 @click.command(context_settings=QUERY_SETTINGS)
@@ -37,7 +38,6 @@ def messages(
         write_json(to_json(found))
     elif found.items:
         write(message_listing(found.items, time.time()))
-        if found.next:
-            note(f"There are more: add --cursor {found.next}")
+        note_next_page(found.next)
     else:
         note("No messages match." if query else "No messages are recorded yet.")

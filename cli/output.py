@@ -5,10 +5,14 @@ import re
 import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import click
+import msgspec
 from rich import box
 from rich.console import Console, RenderableType
+from rich.highlighter import JSONHighlighter
+from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -16,19 +20,25 @@ from ..bus.quantities import format_duration
 from ..operations.wording import short_name
 from .escaping import one_line, printable
 
+
+class Look(NamedTuple):
+    icon: str
+    colour: str
+
+
 # Colour is never the only sign, and red means that a person must act.
 STATE_LOOKS = {
-    "held": ("◇", "magenta"),
-    "delayed": ("◷", "magenta"),
-    "queued": ("○", "cyan"),
-    "throttled": ("◔", "magenta"),
-    "running": ("▶", "blue"),
-    "retrying": ("↻", "yellow"),
-    "succeeded": ("✓", "green"),
-    "failed": ("!", "yellow"),
-    "dead": ("✗", "red"),
-    "discarded": ("–", "dim"),
-    "unknown": ("?", "dim"),
+    "held": Look("◇", "magenta"),
+    "delayed": Look("◷", "magenta"),
+    "queued": Look("○", "cyan"),
+    "throttled": Look("◔", "magenta"),
+    "running": Look("▶", "blue"),
+    "retrying": Look("↻", "yellow"),
+    "succeeded": Look("✓", "green"),
+    "failed": Look("!", "yellow"),
+    "dead": Look("✗", "red"),
+    "discarded": Look("–", "dim"),
+    "unknown": Look("?", "dim"),
 }
 # A pipe has no edge, so `grep` sees whole lines.
 _PIPE_WIDTH = 400
@@ -56,6 +66,11 @@ def note(*sentences: str, label: str = "") -> None:
     """To stderr, so that a pipe gets only the answer."""
     for sentence in sentences:
         click.echo(label + one_line(sentence), err=True)
+
+
+def note_next_page(cursor: str | None) -> None:
+    if cursor:
+        note(f"There are more: add --cursor {cursor}")
 
 
 def warn(sentences: Iterable[str]) -> None:
@@ -107,3 +122,11 @@ def table(*columns: Column | str) -> Table:
 
 def figures(header: str) -> Column:
     return Column(header, justify="right", no_wrap=True)
+
+
+def indented(content: RenderableType) -> Padding:
+    return Padding(content, (0, 0, 0, 2), expand=False)
+
+
+def json_text(data: object) -> Text:
+    return JSONHighlighter()(text(msgspec.json.format(msgspec.json.encode(data), indent=2).decode()))

@@ -7,30 +7,22 @@ import click
 from ..operations.documents import to_json
 from ..operations.pausing import Target, set_paused
 from .escaping import one_line
+from .opening import actor, opened
 from .options import (
-    actor,
-    dry_run_option,
-    json_option,
-    location_options,
-    opened,
-    reason_option,
     target_options,
-    with_options,
 )
 from .output import write_json
 
-_options = with_options(target_options, dry_run_option, reason_option, location_options, json_option)
-
 
 @click.command()
-@_options
+@target_options
 def pause(**options: Any) -> None:
     """Pause a queue, a message type or a key. Running messages finish."""
     _switch(True, **options)
 
 
 @click.command()
-@_options
+@target_options
 def resume(**options: Any) -> None:
     """Resume a queue, a message type or a key."""
     _switch(False, **options)

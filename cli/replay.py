@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import click
 from rich.console import RenderableType
-from rich.padding import Padding
 from rich.text import Text
 
 from ..bus.handling.verdict import leaves
@@ -15,9 +14,10 @@ from ..bus.loading import load_bus
 from ..bus.quantities import format_duration
 from ..operations.documents import to_json
 from ..operations.failures.replay import Replay, replayed, stored_original
-from .options import opened
-from .output import dotted_name, line, state_label, write, write_json
-from .story import failure_lines, json_text
+from .opening import opened
+from .options import json_option
+from .output import dotted_name, indented, json_text, line, state_label, write, write_json
+from .tracebacks import failure_lines
 
 
 @click.command()
@@ -26,7 +26,7 @@ from .story import failure_lines, json_text
 @click.option("--pdb", "debugs", is_flag=True, help="Open the debugger where it fails.")
 @click.option("--all-handlers", is_flag=True, help="Also run the handlers that have succeeded.")
 @click.option("--bus", "url", metavar="URL", help="The store to read it from. Default: the application's.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def replay(
     target: str, message_id: str, debugs: bool, all_handlers: bool, url: str | None, as_json: bool
 ) -> None:
@@ -59,4 +59,4 @@ def _described(report: Replay) -> Iterator[RenderableType]:
     for message in report.dispatched:
         yield ""
         yield Text.assemble("Dispatched ", dotted_name(message.type), " ", line(f"({message.fate})", "dim"))
-        yield Padding(json_text(message.payload), (0, 0, 0, 2), expand=False)
+        yield indented(json_text(message.payload))

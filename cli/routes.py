@@ -13,12 +13,13 @@ from ..bus.loading import load_bus
 from ..bus.quantities import format_duration, seconds
 from ..bus.routing.plans import RouteSummary
 from ..operations.documents import to_json
+from .options import json_option
 from .output import dotted_name, figures, line, note, table, text, write, write_json
 
 
 @click.command()
 @click.argument("target", metavar="APP:BUS")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def routes(target: str, as_json: bool) -> None:
     """Show each message type's queue, handlers, retries and limits."""
     # What the application prints as it is imported must not end up in the answer.

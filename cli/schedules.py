@@ -8,7 +8,8 @@ from ..operations.documents import to_json
 from ..operations.schedules import Action, act_on_schedule, schedule_list
 from ..operations.sources import require_answer
 from .escaping import one_line
-from .options import actor, json_option, location_options, opened
+from .opening import actor, opened
+from .options import json_option, location_options
 from .output import ago, line, local_time, note, state_label, table, write, write_json
 
 

@@ -4,7 +4,8 @@ import click
 
 from ..operations import NotFound
 from ..operations.documents import to_json
-from .options import json_option, location_options, opened
+from .opening import opened
+from .options import json_option, location_options
 from .output import warn, write, write_json
 from .story import story
 

@@ -11,7 +11,8 @@ from ..bus.quantities import format_duration, format_size
 from ..operations.documents import to_json
 from ..operations.stats import QueueStats, Stats
 from ..operations.wording import counted
-from .options import json_option, location_options, opened
+from .opening import opened
+from .options import json_option, location_options
 from .output import ago, figures, line, state_label, table, text, warn, write, write_json
 
 

@@ -2,45 +2,27 @@
 
 from collections.abc import Iterator
 
-import msgspec
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
-from rich.highlighter import JSONHighlighter
 from rich.measure import Measurement
-from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..bus.diagnostics.failure import Failure, Frame
 from ..bus.quantities import format_duration, format_size
 from ..collector.model import AttemptTrace
 from ..operations.flow import FlowLine
 from ..operations.model import MessageView, Segment
 from ..operations.wording import key_name, short_name
-from .escaping import printable
-from .output import STATE_LOOKS, dotted_name, line, local_time, state_label, text
+from .output import STATE_LOOKS, dotted_name, indented, json_text, line, local_time, state_label, text
+from .tracebacks import failure_lines
 
 _BAR_WIDTH = 48
-_COLOUR_OF = {
-    "held": "magenta",
-    "throttled": "magenta",
-    "cancelled": "dim",
-    "delayed": "magenta",
-    "queued": "cyan",
-    "backing_off": "yellow",
-    "dead": "red",
-    "running": "blue",
-    "succeeded": "green",
-    "failed": "red",
-    "deferred": "yellow",
-    "lost": "dim",
-}
 _COLOUR_OF_LEVEL = {"WARNING": "yellow", "ERROR": "red", "CRITICAL": "red"}
 
 
 def story(view: MessageView, *, full: bool) -> Iterator[RenderableType]:
     summary = view.summary
     yield Text.assemble(dotted_name(summary.type), "  ", state_label(summary.state))
-    yield text(view.standing, STATE_LOOKS[summary.state][1])
+    yield text(view.standing, STATE_LOOKS[summary.state].colour)
     if view.chain_role:
         yield text(view.chain_role, "dim")
     yield ""
@@ -95,11 +77,7 @@ def _flow_line(each: FlowLine, own_id: str) -> Text:
 def _section(title: str, content: RenderableType) -> Iterator[RenderableType]:
     yield ""
     yield line(title, "bold")
-    yield _indented(content)
-
-
-def _indented(content: RenderableType) -> Padding:
-    return Padding(content, (0, 0, 0, 2), expand=False)
+    yield indented(content)
 
 
 def _facts(view: MessageView) -> Table:
@@ -151,7 +129,7 @@ def _timeline(view: MessageView) -> Table:
         Column(no_wrap=True), Column(justify="right", no_wrap=True), Column(), Column(), padding=(0, 2)
     )
     for segment in view.timeline:
-        colour = _COLOUR_OF[segment.outcome or segment.kind]
+        colour = STATE_LOOKS[segment.state].colour
         start, end = (min(1.0, (at - origin) / length) for at in (segment.start, segment.end))
         grid.add_row(
             line(segment.label, "bold" if segment.attempt else ""),
@@ -185,39 +163,3 @@ def _log(attempt: AttemptTrace) -> Group:
 
 def _errors(attempt: AttemptTrace, full: bool, *, traceback: bool) -> Group:
     return Group(*(part for failure in attempt.failures for part in failure_lines(failure, full, traceback)))
-
-
-def failure_lines(
-    failure: Failure, full: bool = False, traceback: bool = True, lead: str = ""
-) -> Iterator[RenderableType]:
-    yield Text.assemble(
-        line(lead, "dim"), lead and " ", line(failure.type, "bold red"), ": ", text(failure.message)
-    )
-    if not traceback:
-        return
-    if failure.handler:
-        yield text(f"in handler {failure.handler}", "dim")
-    own = [frame for frame in failure.frames if frame.in_app]
-    frames = failure.frames if full or not own else own
-    for frame in frames:
-        yield _indented(_frame(frame))
-    if hidden := len(failure.frames) - len(frames):
-        yield _indented(text(f"{hidden} more in libraries: add --full", "dim"))
-    for member in failure.members:
-        yield _indented(Group(*failure_lines(member, full, traceback)))
-    if failure.cause:
-        yield from failure_lines(failure.cause, full, traceback, "Caused by")
-
-
-def _frame(frame: Frame) -> Group:
-    rows = [Text.assemble(text(f"{frame.file}:{frame.line}", "cyan"), " in ", text(frame.function))]
-    for number, source in enumerate(frame.source, frame.source_start):
-        marker, style = ("›", "") if number == frame.line else (" ", "dim")
-        rows.append(
-            Text(printable(f"{marker} {number:>4}  {source}"), style, no_wrap=True, overflow="ellipsis")
-        )
-    return Group(*rows)
-
-
-def json_text(data: object) -> Text:
-    return JSONHighlighter()(text(msgspec.json.format(msgspec.json.encode(data), indent=2).decode()))

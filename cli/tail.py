@@ -12,7 +12,8 @@ from ..collector.model import Summary
 from ..operations.documents import to_json
 from ..operations.wording import short_name
 from .listing import detail_of
-from .options import QUERY_SETTINGS, location_options, opened, query_argument
+from .opening import opened
+from .options import QUERY_SETTINGS, location_options, query_argument
 from .output import line, local_time, note, state_label, write, write_json
 
 _POLL_EVERY = 0.2

@@ -8,7 +8,8 @@ from ..operations.sources import require_answer
 from ..operations.wording import short_name
 from ..operations.workers import stop_worker, worker_list
 from .escaping import one_line
-from .options import actor, json_option, location_options, opened, reason_option
+from .opening import actor, opened
+from .options import json_option, location_options, reason_option
 from .output import ago, figures, line, note, table, write, write_json
 
 _COLOURS = {"live": "green", "stopping": "yellow", "lost": "yellow", "stopped": "dim"}

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from ..bus.messages.headers import decode_headers
 from ..bus.stores.contract import Put, Record, Row, Store
-from .inputs import InputError, check_page_size
+from .inputs import BadCursor, InputError, check_page_size
 from .wording import short_name
 
 SPACE = "audit"
@@ -80,7 +80,7 @@ def _position(cursor: str | None) -> tuple[float, str] | None:
     if not (number := (cursor or "").strip()):
         return None
     if not number.isdecimal() or len(number) > 15:
-        raise InputError(f"{number[:60]!r} is not a cursor. Pass the `next` of the page before, unchanged.")
+        raise BadCursor(number)
     return int(number), ""
 
 

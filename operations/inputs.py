@@ -29,6 +29,11 @@ class NotFound(BuslensError, LookupError):
         )
 
 
+class BadCursor(InputError):
+    def __init__(self, cursor: str) -> None:
+        super().__init__(f"{cursor[:60]!r} is not a cursor. Pass the `next` of the page before, unchanged.")
+
+
 def clean_id(pasted: str) -> str:
     """An id as it is stored, whatever its case and the spaces, quotes, label or link around it."""
     cleaned = "".join(_INVISIBLE.sub("", pasted).split()).strip(_AROUND_AN_ID).lower()
@@ -56,7 +61,7 @@ def read_cursor(cursor: str) -> tuple[float, int]:
     """The (due, order) that `cursor_after` wrote."""
     match = re.fullmatch(r"(\d{1,20}\.\d{1,20})_(\d{1,19})", cursor.strip())
     if not match or int(match[2]) >= 2**63:
-        raise InputError(f"{cursor[:60]!r} is not a cursor. Pass the `next` of the page before, unchanged.")
+        raise BadCursor(cursor)
     return float(match[1]), int(match[2])
 
 

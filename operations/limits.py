@@ -2,14 +2,17 @@
 
 import math
 import re
+from urllib.parse import urlencode
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from ..bus.limits.inspection import KnownLimit, find_key, key_states, known_limits
+from ..bus.limits.inspection import KnownLimit, key_states, known_limits
 from ..bus.limits.state import SAMPLE_EVERY, SAMPLES_KEPT, KeyState
+from ..bus.messages.headers import LimitKey
 from ..bus.stores.contract import Store
-from .inputs import InputError, check_page_size, resolve_name
+from .inputs import BadCursor, InputError, check_page_size, resolve_name
+from .names import key_as_typed
 from .sources import Sources
 
 
@@ -51,6 +54,11 @@ class LimitList(Struct, frozen=True, kw_only=True):
     missing: tuple[str, ...] = ()
 
 
+def page_of_key(key: LimitKey) -> str:
+    """Its path within the dashboard."""
+    return "/limits?" + urlencode({"limit": key.limit, "key": key.digest})
+
+
 def limit_list(
     sources: Sources,
     *,
@@ -78,7 +86,7 @@ def limit_list(
 
 
 def _found(store: Store, limit: KnownLimit, key: str, now: float) -> LimitView:
-    state = find_key(store, limit.name, key) or find_key(store, limit.name, key.strip())
+    state = key_as_typed(store, limit.name, key)
     return LimitView(**asdict(limit), keys=[_key_view(state, now)] if state else [], next=None)
 
 
@@ -94,7 +102,7 @@ def _page(
 
 def _read_cursor(cursor: str) -> tuple[float, str]:
     if not (match := re.fullmatch(r"(\d{1,15}\.\d)_([0-9a-f]{16})", cursor.strip())):
-        raise InputError(f"{cursor[:60]!r} is not a cursor. Pass the `next` of the page before, unchanged.")
+        raise BadCursor(cursor)
     return float(match[1]), match[2]
 
 

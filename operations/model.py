@@ -16,6 +16,23 @@ from .holdups import Holdups
 SegmentKind = Literal["held", "delayed", "queued", "throttled", "running", "backing_off", "dead", "cancelled"]
 
 
+# The state whose colour and icon a stretch, or an attempt, takes.
+STATE_OF: dict[SegmentKind | Outcome, State] = {
+    "held": "held",
+    "throttled": "throttled",
+    "cancelled": "discarded",
+    "delayed": "delayed",
+    "queued": "queued",
+    "backing_off": "retrying",
+    "dead": "dead",
+    "running": "running",
+    "succeeded": "succeeded",
+    "failed": "failed",
+    "deferred": "delayed",
+    "lost": "unknown",
+}
+
+
 class Segment(Struct, frozen=True, kw_only=True):
     """A stretch of a timeline. Each starts where the one before it ends."""
 
@@ -32,6 +49,10 @@ class Segment(Struct, frozen=True, kw_only=True):
     @property
     def end(self) -> float:
         return self.start + self.duration
+
+    @property
+    def state(self) -> State:
+        return STATE_OF[self.outcome or self.kind]
 
     @property
     def label(self) -> str:

@@ -2,6 +2,7 @@
 
 from ..bus.controls.pauses import Pauses
 from ..bus.limits.inspection import find_key, known_limits
+from ..bus.limits.state import KeyState
 from ..bus.messages.headers import LimitKey, decode_headers
 from ..bus.stores.contract import Store
 from ..bus.workers.roster import known_workers
@@ -27,15 +28,16 @@ def type_named(store: Store, sources: Sources, typed: str) -> str:
     return resolve_name(typed, known, "queued message type")
 
 
+def key_as_typed(store: Store, limit: str, typed: str) -> KeyState | None:
+    """Spaces around a key may be part of it, or have come with the paste."""
+    return find_key(store, limit, typed) or find_key(store, limit, typed.strip())
+
+
 def key_named(store: Store, typed: str, limit: str | None) -> LimitKey:
     """By the key itself or its digest. The limit is needed only when several have such a key."""
     limits = [each.name for each in known_limits(store)]
     searched = [resolve_name(limit, limits, "limit")] if limit else limits
-    found = [
-        state.key
-        for name in searched
-        if (state := find_key(store, name, typed) or find_key(store, name, typed.strip()))
-    ]
+    found = [state.key for name in searched if (state := key_as_typed(store, name, typed))]
     if len(found) > 1:
         raise InputError(f"{' and '.join(key.limit for key in found)} each have this key. Say which limit.")
     if not found:

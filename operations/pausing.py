@@ -1,7 +1,6 @@
 """Pausing and resuming a queue, a message type or one key of a limit."""
 
 from typing import Literal
-from urllib.parse import urlencode
 
 from msgspec import Struct
 
@@ -12,6 +11,7 @@ from ..bus.messages.headers import decode_headers
 from ..collector.search.grammar import parse, term
 from . import audit
 from .inputs import InputError
+from .limits import page_of_key
 from .names import key_named, queue_named, type_named
 from .service import Operations
 from .wording import key_name, short_name
@@ -41,7 +41,7 @@ def set_paused(operations: Operations, target: Target, paused: bool, *, actor: s
     field, typed, limit = _named(target)
     if field == "key":
         key = key_named(store, typed, limit)
-        subject, link = key_name(key), "/limits?" + urlencode({"limit": key.limit, "key": key.digest})
+        subject, link = key_name(key), page_of_key(key)
         state = find_key(store, key.limit, key.digest)
         if not paused and not (state and state.is_shut(store.now())):
             raise Conflict(f"{subject} is not paused.")

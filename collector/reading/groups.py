@@ -1,6 +1,7 @@
 """Reads dead letters by cause. Every count here is answered by one index alone."""
 
 import sqlite3
+from typing import NamedTuple
 
 from ..model import Group
 from ..storage.bulk import as_json, select_rows
@@ -10,8 +11,12 @@ STRETCHES = 24
 _SHORTEST_SPAN = 120.0
 _DEAD = "FROM messages WHERE state = 'dead' AND failure_group = ?1"
 
-# A group's id, count, and first and last death.
-Extent = tuple[str, int, float, float]
+
+class Extent(NamedTuple):
+    id: str
+    size: int
+    first_at: float
+    last_at: float
 
 
 def read_extents(connection: sqlite3.Connection, only: str | None = None) -> list[Extent]:
@@ -19,7 +24,7 @@ def read_extents(connection: sqlite3.Connection, only: str | None = None) -> lis
     sql = f"""
         SELECT failure_group, count(*), min(died_at), max(died_at) FROM messages INDEXED BY dead_by_group
         WHERE state = 'dead' AND failure_group {">" if only is None else "="} ? GROUP BY 1 ORDER BY 4 DESC"""
-    return [(row[0], row[1], row[2], row[3]) for row in select_rows(connection, 4, sql, only or "")]
+    return [Extent(*row) for row in select_rows(connection, 4, sql, only or "")]
 
 
 def read_group(connection: sqlite3.Connection, extent: Extent, now: float) -> Group:

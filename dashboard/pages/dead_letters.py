@@ -64,11 +64,9 @@ def group(request: Request) -> Response:
 
 
 def write_note(request: Request, form: Form) -> Response:
-    operations, group_id, actor = (
-        request.state.operations,
-        request.path_params["id"],
-        request.state.viewer.name,
-    )
+    operations = request.state.operations
+    group_id = request.path_params["id"]
+    actor = request.state.viewer.name
     note = set_note(operations.bus.store, operations.sources(), group_id, form.get("text", ""), actor=actor)
     return toast(request, "The note is saved." if note else "The note is deleted.")
 

@@ -12,6 +12,7 @@ from starlette.requests import Request
 from ...bus.errors import ConfigurationError
 from ...bus.messages.headers import LimitKey
 from ...collector.search.grammar import term
+from ...operations.limits import page_of_key
 
 STATIC = Path(__file__).parent.parent.parent / "static"
 
@@ -39,7 +40,7 @@ class Links:
         return self.to(f"/dead-letters/groups/{quote(group_id, safe='')}", cursor=cursor)
 
     def key(self, key: LimitKey) -> str:
-        return self.to("/limits", limit=key.limit, key=key.digest)
+        return self.base + page_of_key(key)
 
     def search(self, field: str, value: str, state: str | None = None) -> str:
         """The messages whose `field` is `value`."""

@@ -4,6 +4,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ...operations.model import STATE_OF
 from . import timeline
 from .rendering import page
 
@@ -24,7 +25,7 @@ def message(request: Request) -> Response:
         timeline=timeline.draw(view.timeline, view.attempts, view.events),
         failed_attempts=[attempt for attempt in reversed(view.attempts) if attempt.failures],
         trace_url=request.state.trace_url,
-        state_of=timeline.STATE_OF,
+        state_of=STATE_OF,
         tracebacks_shown=TRACEBACKS_SHOWN,
     )
 

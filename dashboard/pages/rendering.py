@@ -13,7 +13,7 @@ from ...operations.chain_role import on_error_fate
 from ...operations.documents import to_json
 from ...operations.sources import OUT_OF_REACH, without_causes
 from ...operations.stats import Stats
-from ...operations.wording import counted, key_name, short_name
+from ...operations.wording import compact_count, counted, key_name, rate, short_name
 from . import payload_tree, source_code, wording
 from .links import Links
 
@@ -28,7 +28,7 @@ templates = Environment(
     auto_reload=False,
 )
 templates.filters.update(
-    compact_count=wording.compact_count,
+    compact_count=compact_count,
     counted=counted,
     duration=wording.duration,
     excerpt=source_code.excerpt,
@@ -36,7 +36,7 @@ templates.filters.update(
     json=lambda view: to_json(view).decode(),
     key_name=key_name,
     on_error_fate=on_error_fate,
-    rate=wording.rate,
+    rate=rate,
     module_of=wording.module_of,
     python=source_code.python,
     relative_time=wording.relative_time,

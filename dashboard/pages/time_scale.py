@@ -43,7 +43,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Placed:
+class Piece:
     segment: Segment
     span: Span
     folded: bool
@@ -57,7 +57,7 @@ class Tick:
     """A narrow screen leaves its label out."""
 
 
-def place(segments: Sequence[Segment]) -> list[Placed]:
+def place(segments: Sequence[Segment]) -> list[Piece]:
     """All that is not folded shares one scale."""
     folded = _folded(segments)
     fold_width = min(FOLD_WIDTH, ALL_FOLDS_WIDTH / max(len(folded), 1))
@@ -66,12 +66,12 @@ def place(segments: Sequence[Segment]) -> list[Placed]:
     placed, left = [], 0.0
     for index, segment in enumerate(segments):
         width = fold_width if index in folded else room * (segment.duration / to_scale if to_scale else 0)
-        placed.append(Placed(segment, Span(round(left, 3), round(width, 3)), index in folded))
+        placed.append(Piece(segment, Span(round(left, 3), round(width, 3)), index in folded))
         left += width
     return placed
 
 
-def ticks(placed: Sequence[Placed]) -> Iterator[Tick]:
+def ticks(placed: Sequence[Piece]) -> Iterator[Tick]:
     """Evenly spaced marks. After a fold they count from its end, as `+1 s`."""
     to_scale = [each for each in placed if not each.folded]
     length, width = sum(each.segment.duration for each in to_scale), sum(each.span.width for each in to_scale)

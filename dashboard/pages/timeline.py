@@ -6,37 +6,14 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from ...bus.messages.headers import LimitKey
-from ...collector.model import AttemptTrace, EventTrace, HandlerTrace, LogLine, Outcome, SpanLine, State
+from ...collector.model import AttemptTrace, EventTrace, HandlerTrace, LogLine, SpanLine
 from ...operations.model import Segment, SegmentKind
 from ...operations.wording import key_name
-from .time_scale import Placed, Span, Tick, place, ticks
+from .time_scale import Piece, Span, Tick, place, ticks
 
 FIRST_ROWS = 10
 LAST_ROWS = 40
 ATTEMPTS_WITH_LOGS = 5
-
-STATE_OF: dict[SegmentKind | Outcome, State] = {
-    "held": "held",
-    "throttled": "throttled",
-    "cancelled": "discarded",
-    "delayed": "delayed",
-    "queued": "queued",
-    "backing_off": "retrying",
-    "dead": "dead",
-    "running": "running",
-    "succeeded": "succeeded",
-    "failed": "failed",
-    "deferred": "delayed",
-    "lost": "unknown",
-}
-
-
-@dataclass(frozen=True)
-class Piece(Placed):
-    @property
-    def state(self) -> State:
-        """The state whose colour and icon it takes."""
-        return STATE_OF[self.segment.outcome or self.segment.kind]
 
 
 @dataclass(frozen=True)
@@ -69,9 +46,8 @@ class Row:
     @property
     def named(self) -> list[Piece]:
         """The pieces that its label names. A wait too brief to see is not worth a word."""
-        return [piece for piece in self.pieces if piece.segment.open or piece.span.width >= 1] or self.pieces[
-            :1
-        ]
+        visible = [piece for piece in self.pieces if piece.segment.open or piece.span.width >= 1]
+        return visible or self.pieces[:1]
 
 
 @dataclass(frozen=True)
@@ -91,7 +67,7 @@ class Timeline:
 def draw(
     segments: Sequence[Segment], attempts: Sequence[AttemptTrace], events: Sequence[EventTrace]
 ) -> Timeline:
-    pieces = [Piece(each.segment, each.span, each.folded) for each in place(segments)]
+    pieces = place(segments)
     rows = list(_rows(pieces, {attempt.number: attempt for attempt in attempts}))
     notes = {(event.attempt or 0, kind): note for event in events for kind, note in _notes_of(event)}
     attempts_before = 0

@@ -10,24 +10,6 @@ from ...operations.wording import short_name
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
 
-def compact_count(count: int) -> str:
-    """`812`, `14.3k`, `2M`."""
-    amount = float(count)
-    for unit in ("", "k", "M"):
-        if amount < 999.5:
-            return f"{amount:.3g}{unit}"
-        amount /= 1000
-    return f"{amount:.3g}B"
-
-
-def rate(per_second: float | None) -> str:
-    """`14/s`, `3.5/min`."""
-    if not per_second:
-        return "" if per_second is None else "0"
-    amount, unit = (per_second, "s") if per_second >= 1 else (per_second * 60, "min")
-    return f"{amount:.2g}/{unit}" if amount < 10 else f"{compact_count(round(amount))}/{unit}"
-
-
 def relative_time(at: float, now: float) -> str:
     """`just now`, `12 s ago`, `in 4 min`."""
     distance = abs(now - at)

@@ -16,10 +16,10 @@ from ...collector.reading.relations import STALLED_AFTER, count_chains
 from ...collector.search.grammar import term
 from ...collector.storage.presence import read_workers
 from ..inputs import MAX_PAGE_SIZE
-from ..limits import KeyView, limit_list
+from ..limits import KeyView, limit_list, page_of_key
 from ..sources import Sources
 from ..stats import QueueStats, Stats
-from ..wording import counted, key_name, short_name
+from ..wording import counted, key_name, rate, short_name
 from ..workers import health_of
 from .findings import LATE_AFTER, Attention, Finding, Link, Undecided
 from .incidents import read_incidents
@@ -63,11 +63,10 @@ def _failures(evidence: _Evidence) -> Verdicts:
 
     def read(connection: Connection) -> tuple[list[Group], list[str]]:
         extents = read_extents(connection)
-        extents.sort(key=lambda extent: (extent[3] <= now - RECENT, -extent[1]))
-        recent = [extent for extent in extents[:_MOST_GROUPS] if extent[3] > now - RECENT]
-        return [read_group(connection, each, now) for each in recent], [
-            each[0] for each in extents[len(recent) :]
-        ]
+        extents.sort(key=lambda extent: (extent.last_at <= now - RECENT, -extent.size))
+        recent = [extent for extent in extents[:_MOST_GROUPS] if extent.last_at > now - RECENT]
+        others = [extent.id for extent in extents[len(recent) :]]
+        return [read_group(connection, extent, now) for extent in recent], others
 
     if (found := evidence.sources.query(read)) is None:
         yield Undecided("failures")
@@ -139,7 +138,7 @@ def _queue(evidence: _Evidence, queue: QueueStats) -> Verdicts:
             id=f"growing:{name}",
             severity="warning",
             text=f"The backlog of {name} is growing: {queue.queued:,} queued",
-            cure=f"{queue.rate_in:.3g} arrive a second, and {queue.rate_out:.3g} leave.",
+            cure=f"They arrive at {rate(queue.rate_in)}, and leave at {rate(queue.rate_out)}.",
             links=links,
         )
 
@@ -179,8 +178,8 @@ def _is_held(key: KeyView) -> bool:
 
 
 def _held_key(key: KeyView) -> Finding:
-    name = key_name(LimitKey(key.limit, key.digest, key.label))
-    links = (Link("Limits", "/limits?" + urlencode({"limit": key.limit, "key": key.digest})),)
+    held = LimitKey(key.limit, key.digest, key.label)
+    name, links = key_name(held), (Link("Limits", page_of_key(held)),)
     if key.open:
         return Finding(
             id=f"breaker:{key.digest}",

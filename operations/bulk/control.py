@@ -119,8 +119,6 @@ def _set_going(operations: "Operations", operation_id: str) -> Operation:
 def _record(
     operations: "Operations", operation: Operation, actor: str, action: str, reason: str | None
 ) -> None:
-    subject, link = (
-        f"the {operation.title[0].lower()}{operation.title[1:]}",
-        f"/activity#operation-{operation.id}",
-    )
+    subject = f"the {operation.title[0].lower()}{operation.title[1:]}"
+    link = f"/activity#operation-{operation.id}"
     audit.record(operations.bus.store, actor=actor, action=action, subject=subject, reason=reason, link=link)

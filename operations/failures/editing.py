@@ -1,9 +1,6 @@
 """Edit and retry. The operator edits the redacted payload, and the stored one receives only the changes."""
 
-import re
-from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher, get_close_matches
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -19,6 +16,7 @@ from ..inputs import InputError, NotFound, clean_id
 from ..stored import StoredMessage
 from ..wording import short_name
 from . import exact_json
+from .diffs import DiffLine, changed_paths, diff
 from .merging import merged
 
 if TYPE_CHECKING:
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
 
 LONGEST_EDIT = 256 * 1024
 _NEW_SECRET = "[redacted: a new value]"
-_CONTEXT_LINES = 3
 
 
 class Draft(Struct, frozen=True, kw_only=True):
@@ -43,11 +40,6 @@ class Draft(Struct, frozen=True, kw_only=True):
     """Handlers that have succeeded, and so will not see the edit."""
     payload: str
     """Redacted, indented JSON."""
-
-
-class DiffLine(Struct, frozen=True):
-    kind: Literal["same", "removed", "added", "gap"]
-    text: str
 
 
 class Edit(Struct, frozen=True, kw_only=True):
@@ -119,8 +111,8 @@ class Editor:
         return Edit(
             id=self._message.row.id,
             death=self._message.row.deaths,
-            fields=list(_changed_paths(self._shown, displayed, "")) if is_changed else [],
-            diff=list(_diff(self._shown, displayed)) if is_changed else [],
+            fields=list(changed_paths(self._shown, displayed)) if is_changed else [],
+            diff=list(diff(self._shown, displayed)) if is_changed else [],
             retried=retried,
         )
 
@@ -129,52 +121,6 @@ def _required(typed: str) -> str:
     if not (reason := audit.clean_reason(typed)):
         raise InputError("Give a reason for the edit. It is kept with the message and in Activity.")
     return reason
-
-
-def with_assignments(payload: str, assignments: Sequence[str]) -> str:
-    """Applies each `order.items[0].size=2`. A value is JSON, unless it replaces text or is not JSON."""
-    data = exact_json.decode(payload)
-    for assignment in assignments:
-        path, equals, typed = assignment.partition("=")
-        steps = re.findall(r"[^.\[\]]+", path.strip())
-        if not equals or not steps:
-            raise InputError(f"{assignment[:60]!r} is not an assignment. Write it like order.currency=EUR.")
-        holder = data
-        try:
-            for step in steps[:-1]:
-                holder = holder[int(step) if isinstance(holder, list) else step]
-            last: Any = int(steps[-1]) if isinstance(holder, list) else steps[-1]
-            old = holder[last] if isinstance(holder, list) else holder.get(last)
-        except (LookupError, ValueError, TypeError, AttributeError):
-            raise InputError(f"The payload has no place {path.strip()[:60]!r}.") from None
-        if isinstance(holder, dict) and last not in holder:
-            _refuse_misspelling(last, holder)
-        holder[last] = _assigned(path.strip(), typed.strip(), old)
-    try:
-        return exact_json.pretty(data)
-    except UnicodeError:
-        raise InputError("An assignment is not UTF-8 text. Check the terminal's encoding.") from None
-
-
-def _refuse_misspelling(name: str, fields: dict[str, Any]) -> None:
-    """Decoding passes over an unknown field, so the message would run again as it was."""
-    by_folded = {each.casefold(): each for each in fields}
-    for close in get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.85):
-        raise InputError(
-            f"There is no field {name[:60]!r}. Did you mean {by_folded[close]}? To add it, use the editor."
-        )
-
-
-def _assigned(path: str, typed: str, old: Any) -> Any:
-    try:
-        value = exact_json.decode(typed)
-    except InputError:
-        if old is None or isinstance(old, str):
-            return typed
-        raise InputError(
-            f"{path[:60]} is not text, so its value must be JSON, such as 1250.5, true, null or [1, 2]."
-        ) from None
-    return typed if isinstance(old, str) and not isinstance(value, str | None) else value
 
 
 def _dead_letter(operations: "Operations", message_id: str, death: int | None) -> StoredMessage:
@@ -234,30 +180,3 @@ def _displayed(edited: Any, redacted: Any, path: str) -> Any:
 def _hides_as_much(edited: str, redacted: Any) -> bool:
     """All that stays visible was typed, so none of it comes from behind a mask."""
     return isinstance(redacted, str) and all(part in edited for part in redacted.split(MASK))
-
-
-def _changed_paths(before: Any, after: Any, path: str) -> Iterator[str]:
-    if isinstance(before, dict) and isinstance(after, dict):
-        for name in before | after:
-            yield from _changed_paths(before.get(name, ...), after.get(name, ...), f"{path}.{name}")
-    elif before != after:
-        yield path.removeprefix(".") or "payload"
-
-
-def _diff(before: Any, after: Any) -> Iterator[DiffLine]:
-    old, new = (exact_json.pretty(each).split("\n") for each in (before, after))
-    # A comma that comes or goes with its neighbour is no change.
-    bare_old, bare_new = ([line.removesuffix(",") for line in lines] for lines in (old, new))
-    matcher = SequenceMatcher(None, bare_old, bare_new)
-    reached = 0
-    for hunk in matcher.get_grouped_opcodes(_CONTEXT_LINES):
-        if hunk[0][3] > reached:
-            yield DiffLine("gap", "")
-        for tag, old_start, old_end, new_start, reached in hunk:
-            if tag != "equal":
-                yield from (DiffLine("removed", line) for line in old[old_start:old_end])
-            yield from (
-                DiffLine("same" if tag == "equal" else "added", line) for line in new[new_start:reached]
-            )
-    if reached < len(new):
-        yield DiffLine("gap", "")

@@ -13,8 +13,9 @@ from buslens.bus.errors import Conflict
 from buslens.collector.fingerprint import fingerprint
 from buslens.operations import InputError, NotFound, audit
 from buslens.operations.documents import to_json
+from buslens.operations.failures.assignments import with_assignments
 from buslens.operations.failures.contrast import differences
-from buslens.operations.failures.editing import Editor, with_assignments
+from buslens.operations.failures.editing import Editor
 from buslens.operations.failures.groups import group_list, group_view, set_note
 from support.shop import MARKER, Charge, Ship
 
