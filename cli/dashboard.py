@@ -6,6 +6,10 @@ from contextlib import closing
 
 import click
 
+from ..bus import Bus
+from ..collector import Collector
+from ..dashboard import Alerts, Dashboard
+from ..dashboard.serving import serve
 from .escaping import printable
 from .opening import absent_files
 from .options import DURATION, location_options
@@ -45,11 +49,6 @@ def dashboard(
     Alerts are posted to $BUSLENS_ALERT_WEBHOOK, if it is set.
     Remote collectors deliver with $BUSLENS_INGEST_TOKEN.
     """
-    from ..bus import Bus
-    from ..collector import Collector
-    from ..dashboard import Alerts, Dashboard
-    from ..dashboard.serving import serve
-
     given = os.environ.get("BUSLENS_TOKEN", "").strip()
     token = given or secrets.token_urlsafe(24)
     webhook = os.environ.get("BUSLENS_ALERT_WEBHOOK", "").strip()

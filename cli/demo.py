@@ -43,6 +43,7 @@ def demo(port: int | None, bus: str | None, on: tuple[str, ...], off: tuple[str,
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     switches = dict.fromkeys(on, True) | dict.fromkeys(off, False)
     with temporary_service(switches, bus), contextlib.suppress(KeyboardInterrupt):
+        # The application opens its files as it is imported, so their folder must exist first.
         from ..demo.hosting import host
 
         host(port, token, announce)

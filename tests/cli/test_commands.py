@@ -227,10 +227,17 @@ def test_routes_shows_limits_and_that_the_sync_transport_does_not_wait(project):
         assert re.search(row, listing, re.MULTILINE), listing
 
 
-def test_the_help_cuts_no_summary_short(project):
-    listing = project.buslens("--help", env=os.environ | {"COLUMNS": "80"}).stdout
-    assert "doctor" in listing
-    assert "..." not in listing.partition("Commands:")[2]
+def test_the_help_lists_the_commands_without_loading_them(project):
+    *listing, loaded = project.python(
+        """
+        import sys
+        from buslens.cli import main
+        main(["--help"], standalone_mode=False)
+        print(sorted({"buslens.bus", "rich"} & set(sys.modules)))
+        """
+    ).splitlines()
+    assert "  doctor     Check the set-up, and what needs attention." in listing
+    assert loaded == "[]"
 
 
 def test_reading_commands_load_no_web_framework(shop, project):
@@ -239,9 +246,9 @@ def test_reading_commands_load_no_web_framework(shop, project):
         """
         import sys
         from buslens.cli import main
-        for command in (["--help"], ["messages"], ["failed", "list"], ["stats"]):
+        for command in (["messages"], ["failed", "list"], ["stats"]):
             main(command, standalone_mode=False)
-        print(sorted({"starlette", "uvicorn", "jinja2"} & set(sys.modules)))
+        print(sorted({"starlette", "uvicorn", "jinja2", "dateutil"} & set(sys.modules)))
         """
     )
     assert loaded.splitlines()[-1] == "[]"

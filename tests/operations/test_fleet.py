@@ -153,6 +153,10 @@ def test_a_queue_needs_attention_when_it_is_unserved_growing_or_late(studio):
     studio.clock.ahead += 30
     revive_worker(studio)
     assert findings(studio) == {"growing": "The backlog of media is growing: 30 queued"}
+    stats = studio.operations.stats()
+    flood = replace(stats, queues=[replace(stats.queues[0], rate_in=1500.0, rate_out=0.5)])
+    [finding] = attention(studio.operations.sources(), flood).findings
+    assert finding.cure == "They arrive at 1.5k/s, and leave at 30/min."
     studio.clock.ahead += 330
     revive_worker(studio)
     assert findings(studio) == {

@@ -6,7 +6,8 @@ from starlette.testclient import TestClient
 
 from buslens.collector import Collector
 from buslens.dashboard import Dashboard, Switch
-from buslens.dashboard.pages.wording import compact_count, relative_time
+from buslens.dashboard.pages.wording import relative_time
+from buslens.operations.wording import compact_count
 from support.depot import TOKEN, ShipOrder
 
 
