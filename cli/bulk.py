@@ -9,7 +9,7 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from ..bus.errors import Conflict
+from ..bus.errors import Conflict, StoreError
 from ..operations import NotFound, Operations
 from ..operations.audit import clean_reason
 from ..operations.bulk import control, records
@@ -64,9 +64,9 @@ def act(
     searches = scope.query is not None or scope.group is not None
     # A search needs traces, and those of dead letters can be made again from the store.
     rebuilds = searches and action.noun == "dead letter"
-    with opened(
-        bus, traces, needs="traces" if searches and not rebuilds else "store", creates_traces=rebuilds
-    ) as operations:
+    with opened(bus, traces, needs="store", creates_traces=rebuilds) as operations:
+        if searches and "traces" in operations.absent:
+            raise StoreError(operations.absent["traces"])
         selection = choose(operations, action.kind, scope)
         described = f"{counted(selection.fitting, action.noun)} {selection.subject}".strip()
         if dry_run:

@@ -147,6 +147,16 @@ def test_a_file_that_does_not_exist_is_named_and_not_created(command):
     assert os.listdir() == []
 
 
+@on_stores("sqlite")
+@pytest.mark.parametrize("command", ["cancel", "hasten"])
+def test_acting_by_a_search_needs_both_files(shop, command):
+    shop.dispatch(Ship(1))
+    by_search = (command, "--query", "type:Ship", "--yes")
+    assert "no store at" in error_of(*by_search, "--bus", "typo.db")
+    assert "no traces at" in error_of(*by_search, "--traces", "typo.db")
+    assert not Path("typo.db").exists()
+
+
 def test_a_missing_second_source_is_a_warning(shop):
     [message_id] = shop.dead()
     for command in (["failed", "list"], ["show", message_id], ["stats"], ["failed", "retry", message_id]):
