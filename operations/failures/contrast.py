@@ -5,7 +5,7 @@ A set of samples is an int with a bit for each, the failures first.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -79,12 +79,11 @@ class _Pool:
 
     def traits(self) -> Iterator[tuple[Trait, int]]:
         for field, values in self._fields.items():
-            if MASK in field:
-                continue
-            for trait, members in self._traits_of(field, values):
+            for value, members in _by_spelling(values):
                 # The filter does not look at outcomes, so what it drops needs no correction.
-                if members.bit_count() >= _LEAST_SUPPORT and members != self.everyone:
-                    yield trait, members
+                is_telling = members.bit_count() >= _LEAST_SUPPORT and members != self.everyone
+                if is_telling and MASK not in field and _is_worth_naming(value):
+                    yield Trait(field, value), members
 
     def shares(self, members: int, within: int) -> tuple[float, float]:
         failures_with, failures, successes_with, successes = self._counts(members, within)
@@ -109,18 +108,19 @@ class _Pool:
             successes.bit_count(),
         )
 
-    def _traits_of(self, field: str, values: dict[str, int]) -> Iterator[tuple[Trait, int]]:
-        # Search does not tell spellings apart, so neither may a finding.
-        alike: dict[str, tuple[str, int]] = {}
-        for value, members in values.items():
-            if (
-                MASK not in value
-                and len(value) <= _LONGEST_VALUE
-                and not UUID.fullmatch(folded := fold(value))
-            ):
-                spelling, earlier = alike.get(folded, (value, 0))
-                alike[folded] = spelling, earlier | members
-        return ((Trait(field, spelling), members) for spelling, members in alike.values())
+
+def _by_spelling(values: dict[str, int]) -> Iterable[tuple[str, int]]:
+    """Search does not tell spellings apart, so neither may a finding."""
+    alike: dict[str, tuple[str, int]] = {}
+    for value, members in values.items():
+        if len(value) <= _LONGEST_VALUE:
+            spelling, earlier = alike.get(folded := fold(value), (value, 0))
+            alike[folded] = spelling, earlier | members
+    return alike.values()
+
+
+def _is_worth_naming(value: str) -> bool:
+    return MASK not in value and not UUID.fullmatch(fold(value))
 
 
 def _log_choose(total: int, chosen: int) -> float:
