@@ -17,21 +17,28 @@
     }
     .bar:hover { background: #262830; }
     .bar:focus-visible { outline: 2px solid #9d9bff; outline-offset: 2px; }
-    .bar::before { flex: none; width: 6px; height: 6px; border: 3px solid var(--state, #9d9bff); border-radius: 50%; content: ""; }
-    .bar[data-state="pending"] { --state: #6eb0ff; }
-    .bar[data-state="succeeded"] { --state: #55cf8c; }
-    .bar[data-state="failed"] { --state: #ff7d8a; border-color: #ff7d8a; }
-    .count { margin-left: -4px; color: #fff; }
-    .pending { color: #6eb0ff; }
-    .succeeded { color: #55cf8c; }
-    .failed { color: #ff7d8a; font-weight: 650; }
-    .hints { color: #eabb52; }
+    .bar::before { flex: none; width: 6px; height: 6px; border: 3px solid var(--ink, #9d9bff); border-radius: 50%; content: ""; }
+    .bar[data-state="failed"] { border-color: var(--ink); }
+    span { color: var(--ink); }
+    .count { --ink: #fff; margin-left: -4px; }
+    .extra { --ink: #aeb1bd; }
+    .failed, .dead { font-weight: 650; }
+    /* Each state has its colour from the dashboard's dark theme, but any failure is red here. */
+    .held { --ink: #f28fcd; }
+    .delayed { --ink: #4fc9da; }
+    .queued { --ink: #9dadc9; }
+    .throttled { --ink: #cb9cff; }
+    .running, [data-state="pending"] { --ink: #6eb0ff; }
+    .retrying, .hints { --ink: #eabb52; }
+    .succeeded, [data-state="succeeded"] { --ink: #55cf8c; }
+    .failed, .dead, [data-state="failed"] { --ink: #ff7d8a; }
+    .discarded, .unknown { --ink: #8d919f; }
     @media (width < 600px) { .extra { display: none; } }
     iframe {
       display: block; width: min(1040px, 100vw - 26px); height: min(600px, 100vh - 76px); margin-bottom: 8px;
       border: 1px solid #80808059; border-radius: 12px; background: Canvas; box-shadow: 0 12px 48px #00000059; color-scheme: light dark;
     }`;
-  const TONES = { succeeded: "succeeded", dead: "failed", failed: "failed", discarded: "", unknown: "" };
+  const isFailure = ([state]) => state === "failed" || state === "dead";
 
   const host = document.createElement("buslens-toolbar");
   const root = host.attachShadow({ mode: "open" });
@@ -58,11 +65,11 @@
   }
 
   function draw({ totals, time, requests, hints, raised }) {
-    const states = Object.entries(totals.states).map(([state, count]) => [TONES[state] ?? "pending", `${count.toLocaleString("en")} ${state}`]);
+    const states = Object.entries(totals.states).map(([state, count]) => [state, `${count.toLocaleString("en")} ${state}`]);
     show(totals.failed || raised ? "failed" : totals.pending ? "pending" : totals.states.succeeded ? "succeeded" : "", [
       ["count", counted(totals.messages, "message")],
       // Failures first, since a narrow bar is cut at its end.
-      ...states.sort(([one], [other]) => (other === "failed") - (one === "failed")),
+      ...states.sort((one, other) => isFailure(other) - isFailure(one)),
       raised && ["failed", "raised"],
       time && ["extra", time],
       hints && ["hints", counted(hints, "hint")],

@@ -33,3 +33,16 @@ def test_under_a_nested_mount_each_page_fits_updates_and_passes_axe(
             "(all) => all.map((each) => each.href ?? each.action)"
         )
     assert [url for url in requested if "/ops/bus/" not in url] == []
+
+
+@pytest.mark.parametrize("width", [860, 1180, 1320])
+def test_where_more_columns_appear_the_flexible_one_stays_readable(depot, page, visit, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    cramped = {}
+    for path in fill(depot):
+        visit(path)
+        widths = page.locator("th:not([class*=column-]):visible").evaluate_all(
+            "(all) => all.map((each) => [each.textContent, each.offsetWidth])"
+        )
+        cramped |= {(path, heading): room for heading, room in widths if room < 120}
+    assert cramped == {}

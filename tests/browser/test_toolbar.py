@@ -5,6 +5,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 import buslens.static
+from buslens.collector.model import STATES
 from support.demo import start_demo
 from support.examples import start_example
 from support.site import Greet, Ship, site
@@ -122,4 +123,21 @@ def test_the_profile_button_profiles_the_next_request_and_the_pages_pass_axe(sit
         assert [
             (each["id"], each["nodes"][0]["html"]) for each in Axe().run(page).response["violations"]
         ] == []
+    page.close()
+
+
+def test_the_bar_gives_each_state_the_dashboards_colour(project, page):
+    demo = start_demo(project)
+    states = [state for state in STATES if state != "failed"]
+    totals = {"messages": len(states), "states": dict.fromkeys(states, 1)}
+    page.route("**/bar?*", lambda route: route.fulfill(json={"totals": totals}))
+    page.emulate_media(color_scheme="dark")
+    page.goto(demo.link)
+    page.get_by_role("link", name="Studio").click()
+    for state in states:
+        colour = page.locator("h1").evaluate(
+            "(title, look) => (title.className = look) && getComputedStyle(title).color",
+            f"toned state-{state}",
+        )
+        expect(bar_of(page).get_by_text(f"1 {state}")).to_have_css("color", colour)
     page.close()

@@ -1,9 +1,12 @@
 import html
 import re
+import sqlite3
+from contextlib import closing, suppress
 
 import pytest
 from starlette.testclient import TestClient
 
+from buslens.bus import Chain
 from buslens.collector import Collector
 from buslens.dashboard import Dashboard, Switch
 from buslens.dashboard.pages.wording import relative_time
@@ -153,3 +156,11 @@ def test_the_overview_folds_no_fault_away(depot, client):
     page = client.get("/")
     assert "6 things need you" in text_of(page)
     assert "no live worker" in page.text.partition('id="attention"')[2].partition("<details")[0]
+
+
+def test_a_rolled_back_chain_counts_the_steps_that_were_never_stored(depot, client):
+    with closing(sqlite3.connect("app.db")) as database, suppress(KeyError), depot.bus.transaction(database):
+        depot.bus.dispatch(Chain(*map(ShipOrder, range(3))))
+        raise KeyError
+    depot.collector.flush()
+    assert "ShipOrder 2 more steps, not reached" in text_of(client.get("/chains"))
