@@ -9,7 +9,7 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from ..bus.errors import Conflict
+from ..bus.errors import Conflict, StoreError
 from ..operations import NotFound, Operations
 from ..operations.audit import clean_reason
 from ..operations.bulk import control, records
@@ -20,13 +20,8 @@ from ..operations.documents import to_json
 from ..operations.inputs import clean_ids
 from ..operations.wording import counted
 from .escaping import one_line
+from .opening import actor, opened
 from .options import (
-    actor,
-    dry_run_option,
-    json_option,
-    location_options,
-    opened,
-    reason_option,
     target_options,
     with_options,
 )
@@ -36,13 +31,9 @@ _LOOK_EVERY = 0.1
 
 choosing_options = with_options(
     click.argument("ids", metavar="[ID]...", nargs=-1),
-    target_options,
     click.option("--all", is_flag=True, help="Every one."),
     click.option("-y", "--yes", is_flag=True, help="Do not ask first."),
-    dry_run_option,
-    reason_option,
-    location_options,
-    json_option,
+    target_options,
 )
 
 
@@ -67,17 +58,15 @@ def act(
     pace: float | None = None,
     **chosen: Any,
 ) -> None:
-    scope, reason, pace = (
-        Scope(ids=_split(ids) if ids else None, **chosen),
-        clean_reason(reason),
-        control.checked_pace(action.kind, pace),
-    )
+    scope = Scope(ids=_split(ids) if ids else None, **chosen)
+    reason = clean_reason(reason)
+    pace = control.checked_pace(action.kind, pace)
     searches = scope.query is not None or scope.group is not None
     # A search needs traces, and those of dead letters can be made again from the store.
     rebuilds = searches and action.noun == "dead letter"
-    with opened(
-        bus, traces, needs="traces" if searches and not rebuilds else "store", creates_traces=rebuilds
-    ) as operations:
+    with opened(bus, traces, needs="store", creates_traces=rebuilds) as operations:
+        if searches and "traces" in operations.absent:
+            raise StoreError(operations.absent["traces"])
         selection = choose(operations, action.kind, scope)
         described = f"{counted(selection.fitting, action.noun)} {selection.subject}".strip()
         if dry_run:
