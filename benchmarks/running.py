@@ -19,6 +19,8 @@ ROOT = Path(__file__).parent.parent
 def run_trial(python: str, trial: str, count: int, folder: Path, server: type[Server] | None = None) -> float:
     # A bus URL in the environment would point a trial at someone's real queues.
     env = {name: value for name, value in os.environ.items() if not name.startswith(("BUSLENS_", "OTEL_"))}
+    # Installed code is compiled once, as the peers' is.
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory(prefix="trial-", dir=folder) as scratch, ExitStack() as stack:
         try:
             env[SERVER] = stack.enter_context(server()).url if server else ""
