@@ -11,9 +11,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ..bus.errors import ConfigurationError
+from .addresses import is_loopback
 
 _SHORTEST_TOKEN = 16
 _FEWEST_DIFFERENT = 8
+GUESSABLE = (
+    f"could be guessed. For callers on other machines it needs {_SHORTEST_TOKEN} characters or more, "
+    f"{_FEWEST_DIFFERENT} of them different. `openssl rand -hex 24` makes a good one."
+)
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,7 @@ class TokenAuth:
     def __init__(self, token: str, name: str = "The dashboard's token") -> None:
         if not (token.isascii() and token.isprintable()):
             raise ConfigurationError(f"{name} must be printable ASCII, since it travels in a header.")
-        # Limiting wrong guesses instead would let any stranger lock the operators out.
-        if len(token) < _SHORTEST_TOKEN or len(set(token)) < _FEWEST_DIFFERENT:
-            raise ConfigurationError(
-                f"{name} could be guessed: it needs {_SHORTEST_TOKEN} characters or more, "
-                f"{_FEWEST_DIFFERENT} of them different. `openssl rand -hex 24` makes a good one."
-            )
+        self.is_guessable = len(token) < _SHORTEST_TOKEN or len(set(token)) < _FEWEST_DIFFERENT
         self._token = token.encode()
         # The cookie goes to every port of its host, so it must not be the token itself.
         self._cookie = hmac.new(self._token, b"buslens cookie", hashlib.sha256).hexdigest()
@@ -110,6 +110,13 @@ def is_same_origin(request: Request) -> bool:
     if origin := headers.get("origin"):
         return origin.partition("://")[2] in (headers.get("host"), headers.get("x-forwarded-host"))
     return True
+
+
+def is_from_another_machine(request: Request) -> bool:
+    forwarded = (each for line in request.headers.getlist("x-forwarded-for") for each in line.split(","))
+    return any(
+        is_loopback(each) is False for each in (request.client.host if request.client else "", *forwarded)
+    )
 
 
 def _cookie_name(request: Request) -> str:

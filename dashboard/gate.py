@@ -9,7 +9,15 @@ from starlette.types import ASGIApp
 
 from . import sign_in
 from .api import is_api, json_error
-from .auth import AuthFunction, TokenAuth, Viewer, auth_from, is_same_origin
+from .auth import (
+    GUESSABLE,
+    AuthFunction,
+    TokenAuth,
+    Viewer,
+    auth_from,
+    is_from_another_machine,
+    is_same_origin,
+)
 
 MAX_BODY_SIZE = 1024 * 1024
 _MAX_SIGN_IN_SIZE = 16 * 1024
@@ -29,8 +37,12 @@ class Gate:
         reading = request.method in _READS
         if reading and request.state.path == "/healthz":
             return PlainTextResponse("ok")
-        if isinstance(self._auth, TokenAuth) and (signing_in := self._signing_in(request, self._auth)):
-            return signing_in
+        if isinstance(self._auth, TokenAuth):
+            # Limiting wrong guesses instead would let any stranger lock the operators out.
+            if self._auth.is_guessable and is_from_another_machine(request):
+                raise HTTPException(403, f"The dashboard's token {GUESSABLE}")
+            if signing_in := self._signing_in(request, self._auth):
+                return signing_in
 
         viewer = await self._auth.identify(request)
         if not isinstance(viewer, Viewer):

@@ -8,7 +8,7 @@ from ..bus.errors import ConfigurationError, StoreError
 from ..collector import Collector
 from ..collector.forwarding.receiving import LARGEST_BATCH, MalformedBatch, OversizedBatch
 from .api import json_error
-from .auth import AuthFunction, TokenAuth
+from .auth import GUESSABLE, AuthFunction, TokenAuth
 
 
 class Ingest:
@@ -20,6 +20,8 @@ class Ingest:
             )
         self._collector = collector
         self._auth = TokenAuth(token, "The ingest token") if token else None
+        if self._auth and self._auth.is_guessable:
+            raise ConfigurationError(f"The ingest token {GUESSABLE}")
 
     async def answer(self, request: Request) -> Response:
         if self._auth is None:

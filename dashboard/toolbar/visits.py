@@ -1,9 +1,10 @@
 """A request as the toolbar sees it, and who is served by default."""
 
-import ipaddress
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
+
+from ..addresses import is_loopback
 
 PATH = "/_buslens"
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
@@ -33,17 +34,9 @@ def is_direct_loopback(visit: Visit) -> bool:
         host = urlsplit(f"//{visit.headers.get('host', '')}").hostname or ""
     except ValueError:
         return False
-    named_locally = host == "localhost" or host.endswith(".localhost") or _is_loopback(host)
-    return (
+    named_locally = host == "localhost" or host.endswith(".localhost") or is_loopback(host)
+    return bool(
         named_locally
-        and _is_loopback(visit.client)
+        and is_loopback(visit.client)
         and not any(name in visit.headers for name in _PROXY_HEADERS)
     )
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        parsed = ipaddress.ip_address(address)
-    except ValueError:
-        return False
-    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback

@@ -178,10 +178,20 @@ def test_nothing_but_true_or_a_viewer_lets_a_request_in(shop, serve, auth, statu
     assert [client.get(path, headers=closing).status_code for path in ("/", "/api/stats")] == [status, status]
 
 
-@pytest.mark.parametrize("auth", [None, "", "  ", True, b"token", "señal" * 4, "hunter2", "abc" * 20])
+@pytest.mark.parametrize("auth", [None, "", "  ", True, b"token", "señal" * 4])
 def test_auth_is_required(shop, auth):
     with pytest.raises(ConfigurationError, match="token"):
         dashboard(shop, auth=auth)
+
+
+@pytest.mark.parametrize(("token", "from_afar"), [("hunter2", 403), ("abc" * 20, 403), (TOKEN, 200)])
+def test_a_token_that_could_be_guessed_opens_only_to_this_machine(shop, serve, token, from_afar):
+    client, bearer = serve(dashboard(shop, auth=token)), {"Authorization": f"Bearer {token}"}
+    assert client.get("/api/stats", headers=bearer).status_code == 200
+    for addresses in ("192.0.2.7", "192.0.2.7, 127.0.0.1", "127.0.0.1, 192.0.2.7"):
+        for path in ("/api/stats", "/"):
+            answer = client.get(path, headers=bearer | {"X-Forwarded-For": addresses})
+            assert (answer.status_code, "could be guessed" in answer.text) == (from_afar, from_afar == 403)
 
 
 def test_a_short_ingest_token_is_refused(shop):
