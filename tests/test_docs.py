@@ -28,7 +28,7 @@ INTERNAL = {
     "Envelope": {"headers", "with_headers"},
     "Harness": set(),
     "Registry": set(),
-    "Worker": {"left_running", "on_deadline", "runners"},
+    "Worker": {"left_running", "on_deadline", "runners", "slate"},
 }
 
 
