@@ -221,7 +221,8 @@ ORM_TRANSACTIONS = {
     "django": """
         from django.conf import settings
         from django.db import transaction
-        settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}})
+        database = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+        settings.configure(DATABASES={"default": database})
         bus.follow("default")
         (block := transaction.atomic()).__enter__()
         roll_back = lambda: block.__exit__(ValueError, None, None)
