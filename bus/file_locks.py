@@ -1,16 +1,13 @@
-"""What keeps a SQLite file safe among threads, processes and forks."""
+"""A lock on a file, among threads and processes."""
 
 import fcntl
 import os
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from threading import Lock, RLock, get_ident
+from threading import Lock
 
 _FIRST_PAUSE = 0.00005
 _LONGEST_PAUSE = 0.002
-_FORK_PATIENCE = 10.0
-_HURRY_AFTER = 0.25
 
 
 class FileLock:
@@ -75,44 +72,3 @@ def lock_at(path: str) -> FileLock:
     """The kernel's lock belongs to a whole process, so all its threads must share one object for a path."""
     key = (os.getpid(), path)
     return _locks.get(key) or _locks.setdefault(key, FileLock(path))
-
-
-class ForkGate:
-    """Makes a fork wait until no thread is inside, and then calls `before_fork`. Entries may nest."""
-
-    def __init__(
-        self, before_fork: Callable[[], None] = lambda: None, hurry: Callable[[], None] = lambda: None
-    ) -> None:
-        """`hurry` is called again and again once the fork has waited for a moment."""
-        self._before_fork = before_fork
-        self._hurry = hurry
-        self._reset()
-        os.register_at_fork(before=self._shut, after_in_parent=self._reopen, after_in_child=self._reset)
-
-    def __enter__(self) -> None:
-        thread = get_ident()
-        if thread in self._inside:
-            self._inside.append(thread)
-        else:
-            with self._turnstile:
-                self._inside.append(thread)
-
-    def __exit__(self, *exception: object) -> None:
-        self._inside.remove(get_ident())
-
-    def _shut(self) -> None:
-        self._turnstile.acquire()
-        began = time.monotonic()
-        while self._inside and (waited := time.monotonic() - began) < _FORK_PATIENCE:
-            if waited > _HURRY_AFTER:
-                self._hurry()
-            time.sleep(_LONGEST_PAUSE)
-        if not self._inside:
-            self._before_fork()
-
-    def _reopen(self) -> None:
-        self._turnstile.release()
-
-    def _reset(self) -> None:
-        self._turnstile = RLock()
-        self._inside: list[int] = []

@@ -13,7 +13,8 @@ from pathlib import Path
 from weakref import WeakSet
 
 from .errors import StoreBusy, StoreError
-from .file_locks import FileLock, ForkGate, lock_at
+from .file_locks import FileLock, lock_at
+from .fork_gate import ForkGate
 
 WRITE_TIMEOUT = 30.0
 _CLOSE_TIMEOUT = 1.0

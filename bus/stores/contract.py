@@ -1,6 +1,6 @@
 """What a store supplies: atomic storage of rows and records. Every rule lives above it, in Python."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from threading import Event
 from typing import Any, Literal, Protocol
 
@@ -207,6 +207,17 @@ class Store(Protocol):
 
     def wait(self, queues: Sequence[str], timeout: float, interrupt: Event) -> bool:
         """Block until a main-lane row of `queues` may be claimable (True), or `timeout` or `interrupt`."""
+
+
+def across_lanes(parts: Iterable[Count]) -> list[Count]:
+    """One count for each queue and state."""
+    counts: dict[tuple[str, RowState], Count] = {}
+    for part in parts:
+        if other := counts.get((part.queue, part.state)):
+            earliest = min(part.earliest_due, other.earliest_due)
+            part = Count(part.queue, part.state, part.total + other.total, part.due + other.due, earliest)
+        counts[part.queue, part.state] = part
+    return [counts[key] for key in sorted(counts)]
 
 
 def pause_within(timeout: float) -> float:

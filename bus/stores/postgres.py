@@ -18,10 +18,10 @@ from ..messages.ids import new_id
 from ..servers.address import Address
 from ..servers.pool import Pool, patience_for
 from . import postgres_queries as queries
-from .contract import CLAIM_BYTES, MAIN_LANE, Count, Group, Insert, Record, Risk, Row, RowState
+from .contract import CLAIM_BYTES, MAIN_LANE, Count, Group, Insert, Record, Risk, Row, RowState, across_lanes
 from .postgres_link import DEFAULTS, PostgresLink, PostgresListener
 from .postgres_schema import has_store, migrate
-from .server import Page, ServerStore, across_lanes
+from .server import Page, ServerStore
 from .server_changes import PackedChanges
 
 logger = logging.getLogger("buslens.store")

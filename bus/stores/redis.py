@@ -13,9 +13,9 @@ from ..errors import ConfigurationError
 from ..messages.ids import new_id
 from ..servers.address import Address
 from ..servers.pool import Pool
-from .contract import CLAIM_BYTES, MAIN_LANE, Count, Group, Record, Risk, Row, RowState
+from .contract import CLAIM_BYTES, MAIN_LANE, Count, Group, Record, Risk, Row, RowState, across_lanes
 from .redis_link import RedisLink, RedisListener, Script, info_fields
-from .server import Page, ServerStore, across_lanes
+from .server import Page, ServerStore
 from .server_changes import PackedChanges
 
 EXAMPLE = "redis://:password@host:6379/0"

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ..errors import StoreError
 from ..servers.pool import Link, LinkT, Pool
-from .contract import Count, Record, Row, RowState, pause_within
+from .contract import Record, Row, RowState, pause_within
 from .server_clock import ServerClock
 
 # How often an idle worker looks for itself, behind the server's wake-ups or without them.
@@ -191,14 +191,3 @@ class ServerStore(ABC):
 
     @abstractmethod
     def _records_in_order(self, space: str, page: Page) -> list[Record]: ...
-
-
-def across_lanes(parts: Iterable[Count]) -> list[Count]:
-    """One count for each queue and state."""
-    counts: dict[tuple[str, RowState], Count] = {}
-    for part in parts:
-        if other := counts.get((part.queue, part.state)):
-            earliest = min(part.earliest_due, other.earliest_due)
-            part = Count(part.queue, part.state, part.total + other.total, part.due + other.due, earliest)
-        counts[part.queue, part.state] = part
-    return [counts[key] for key in sorted(counts)]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from operator import attrgetter
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -17,6 +17,7 @@ from .sqlite_counts import note_deletes, note_inserts
 from .sqlite_parts import parts
 
 LIVE = "(expires IS NULL OR expires > :now)"
+ChangeT = TypeVar("ChangeT")
 
 _FIELDS = (
     *("id", "queue", "lane", "state", "due", "token", "owner"),
@@ -54,18 +55,25 @@ def apply(connection: Connection, group: Group, now: float) -> bool:
 
 
 def _insert(connection: Connection, inserts: Sequence[Insert], now: float) -> bool:
-    start = 0
-    for count in _ROWS_AT_ONCE:
-        while len(inserts) - start >= count:
-            values: list[object] = []
-            for insert in inserts[start : start + count]:
-                values += _values_of(insert.row)
-            inserted = connection.execute(_INSERT[count], values)
-            if inserted.rowcount != count:
-                return False
-            start += count
-    note_inserts(connection, start, inserted.lastrowid or 0)
+    for some in _in_chunks(inserts):
+        values: list[object] = []
+        for insert in some:
+            values += _values_of(insert.row)
+        inserted = connection.execute(_INSERT[len(some)], values)
+        if inserted.rowcount != len(some):
+            return False
+    note_inserts(connection, len(inserts), inserted.lastrowid or 0)
     return True
+
+
+def _in_chunks(changes: Sequence[ChangeT]) -> list[Sequence[ChangeT]]:
+    """Of a few sizes, since the connection keeps a statement for each."""
+    chunks, start = [], 0
+    for count in _ROWS_AT_ONCE:
+        while len(changes) - start >= count:
+            chunks.append(changes[start : start + count])
+            start += count
+    return chunks
 
 
 def _update(connection: Connection, updates: Sequence[Update], now: float) -> bool:
@@ -123,8 +131,8 @@ def _put_together(connection: Connection, space: str, puts: Sequence[Put], now: 
         return False
     # The keys differ, so they can share a version.
     [(version,)] = connection.execute("UPDATE record_versions SET latest = latest + 1 RETURNING latest")
-    for start in range(0, len(puts), _ROWS_AT_ONCE[0]):
-        records = [put.record for put in puts[start : start + _ROWS_AT_ONCE[0]]]
+    for some in _in_chunks(puts):
+        records = [put.record for put in some]
         connection.execute(
             "REPLACE INTO records (space, key, rank, expires, value, version) VALUES "
             + ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(records)),

@@ -8,7 +8,7 @@ every dispatch's write.
 from collections import Counter
 from sqlite3 import Connection
 
-from .contract import MAIN_LANE, Count, RowState
+from .contract import MAIN_LANE, Count, RowState, across_lanes
 from .sqlite_parts import Part, parts
 
 TALLY_EVERY = 512
@@ -42,17 +42,15 @@ def count_rows(connection: Connection, state: RowState | None, lane: str | None,
         for queue, its_state, in_main_lane, total in connection.execute(query):
             totals[queue, its_state, in_main_lane] += total
 
-    counts: dict[tuple[str, RowState], Count] = {}
+    counts = []
     for part in parts(connection, state=state, lane=lane):
         total = _scan(connection, part) if lane else totals[part.queue, part.state, part.lane == MAIN_LANE]
         if total:
             query = f"SELECT min(due) FROM messages WHERE {part.condition}"
             [(earliest,)] = connection.execute(query, part.values)
             due = _count_due(connection, part, total, now)
-            if other := counts.get((part.queue, part.state)):
-                total, due, earliest = total + other.total, due + other.due, min(earliest, other.earliest_due)
-            counts[part.queue, part.state] = Count(part.queue, part.state, total, due, earliest)
-    return [counts[key] for key in sorted(counts)]
+            counts.append(Count(part.queue, part.state, total, due, earliest))
+    return across_lanes(counts)
 
 
 def _count_due(connection: Connection, part: Part, total: int, now: float) -> int:
@@ -72,7 +70,7 @@ def _scan(connection: Connection, part: Part, bound: str = "", now: float = 0.0)
 def count_rows_before(
     connection: Connection, state: RowState | None, lane: str | None, before: tuple[float, int], now: float
 ) -> list[Count]:
-    found: dict[tuple[str, RowState], list[tuple[int, int, float]]] = {}
+    counts = []
     for part in parts(connection, state=state, lane=lane):
         query = f"""
             SELECT count(*), sum(due <= :now), min(due) FROM messages
@@ -81,14 +79,5 @@ def count_rows_before(
             query, part.values | {"now": now, "due": before[0], "order": before[1]}
         )
         if counted[0]:
-            found.setdefault((part.queue, part.state), []).append(counted)
-    return [
-        Count(
-            queue,
-            its_state,
-            sum(each[0] for each in lanes),
-            sum(each[1] for each in lanes),
-            min(each[2] for each in lanes),
-        )
-        for (queue, its_state), lanes in found.items()
-    ]
+            counts.append(Count(part.queue, part.state, *counted))
+    return across_lanes(counts)

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 
-from ...bus.file_locks import ForkGate
+from ...bus.fork_gate import ForkGate
 from .responses import Response, Verdict, status_in
 from .settings import Settings
 

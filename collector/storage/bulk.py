@@ -14,6 +14,7 @@ import msgspec
 
 # Powers of four keep the number of distinct statements within the connection's cache.
 _CHUNKS = (1024, 256, 64, 16, 4, 1)
+_MANY = 256
 _encode = msgspec.json.Encoder().encode
 _decode_rows = msgspec.json.Decoder(list[list[Any]]).decode
 
@@ -31,11 +32,12 @@ def insert_rows(
 ) -> None:
     if not rows:
         return
-    # Binding None is slow, so a column that is null throughout is left out.
+    # Binding None is slow, so a column that is null throughout is left out. Not for a few rows, since
+    # each mix of columns is another statement for the connection to keep.
     filled = {
         column: values
         for column, values in zip(columns, zip(*rows, strict=True), strict=True)
-        if values[0] is not None or values.count(None) < len(rows)
+        if len(rows) < _MANY or values[0] is not None or values.count(None) < len(rows)
     }
     values = list(chain.from_iterable(zip(*filled.values(), strict=True)))
     names, position = tuple(filled), 0
