@@ -1,6 +1,7 @@
 """One attempt: a message through middleware and handlers. Written once, for both drivers."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Sequence
 from time import perf_counter
 from types import CoroutineType
@@ -28,12 +29,6 @@ if TYPE_CHECKING:
     from ..bus import Bus
 
 
-def as_one(errors: Sequence[BaseException], subject: str) -> BaseException:
-    return (
-        errors[0] if len(errors) == 1 else BaseExceptionGroup(f"{len(errors)} failures in {subject}", errors)
-    )
-
-
 class Execution:
     """Call `run` once; the other attributes then say what came of it."""
 
@@ -43,6 +38,7 @@ class Execution:
         "_number",
         "_plan",
         "_prepare_steps",
+        "_process",
         "_raised",
         "_start",
         "contexts",
@@ -83,6 +79,7 @@ class Execution:
         bus = self._bus
         started_at = bus.clock()
         self._start = perf_counter()
+        self._process = worker and os.getpid()
         error = None
         try:
             handle = (
@@ -108,17 +105,6 @@ class Execution:
         duration = perf_counter() - self._start
         return Attempt(self._number, worker, started_at, duration, tuple(self.runs), failures, error)
 
-    def take_held(self) -> list[Parcel]:
-        """The `after_current` messages of the handlers whose work stands, in order. Discards the others."""
-        standing: list[Parcel] = []
-        for context in self.contexts:
-            context.succeeded = context in self.succeeded
-            if context.held and context.succeeded:
-                standing += [parcel for parcel in context.held if parcel.waiting]
-            elif context.held:
-                discard(self._bus, context.held, HANDLER_FAILED)
-        return standing
-
     async def _call_handlers(self, envelope: Envelope) -> Envelope:
         plan, headers = self._plan, envelope.headers
         if not plan.handlers and not plan.allow_no_handler:
@@ -133,6 +119,8 @@ class Execution:
         self.faults, self.succeeded = [], []
         results = {}
         for handler in handlers:
+            if self.runs and self.is_in_forked_child():
+                break
             run, error = await self._call(handler, envelope)
             if error is None:
                 results[handler.name] = run.result
@@ -199,3 +187,24 @@ class Execution:
         if self.interruption and isinstance(error, asyncio.CancelledError):
             return self.interruption.with_traceback(error.__traceback__)
         return error
+
+    def is_in_forked_child(self) -> bool:
+        """Whether a worker's handler has forked, and this is the child coming back from it."""
+        return bool(self._process) and self._process != os.getpid()
+
+    def take_held(self) -> list[Parcel]:
+        """The `after_current` messages of the handlers whose work stands, in order. Discards the others."""
+        standing: list[Parcel] = []
+        for context in self.contexts:
+            context.succeeded = context in self.succeeded
+            if context.held and context.succeeded:
+                standing += [parcel for parcel in context.held if parcel.waiting]
+            elif context.held:
+                discard(self._bus, context.held, HANDLER_FAILED)
+        return standing
+
+
+def as_one(errors: Sequence[BaseException], subject: str) -> BaseException:
+    return (
+        errors[0] if len(errors) == 1 else BaseExceptionGroup(f"{len(errors)} failures in {subject}", errors)
+    )

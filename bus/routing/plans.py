@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from ..diagnostics.marks import marked_paths
+from ..diagnostics.marks import is_compared_whole, marked_paths
 from ..errors import UnknownType
 from ..handling.retry import Retry
 from ..limits.definitions import Limit
@@ -56,6 +56,10 @@ class Plan:
         return tuple(handler.name for handler in self.handlers if handler.after_commit)
 
     @cached_property
+    def has_sync_handlers(self) -> bool:
+        return not all(handler.is_async for handler in self.handlers)
+
+    @cached_property
     def codec(self) -> Codec:
         """Made on first use, since an inline message need not be encodable."""
         return self.declared.codec or JsonCodec(self.declared.kind, self.declared.upgrade)
@@ -63,6 +67,10 @@ class Plan:
     @cached_property
     def secrets(self) -> tuple[str, ...]:
         return marked_paths(self.declared.kind)
+
+    @cached_property
+    def is_compared_whole(self) -> bool:
+        return is_compared_whole(self.declared.kind)
 
     @property
     def only_publishes(self) -> bool:

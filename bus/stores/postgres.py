@@ -18,10 +18,10 @@ from ..messages.ids import new_id
 from ..servers.address import Address
 from ..servers.pool import Pool, patience_for
 from . import postgres_queries as queries
-from .contract import CLAIM_BYTES, MAIN_LANE, Count, Group, Insert, Record, Risk, Row, RowState
+from .contract import CLAIM_BYTES, MAIN_LANE, Count, Group, Insert, Record, Risk, Row, RowState, across_lanes
 from .postgres_link import DEFAULTS, PostgresLink, PostgresListener
 from .postgres_schema import has_store, migrate
-from .server import Page, ServerStore, across_lanes
+from .server import Page, ServerStore
 from .server_changes import PackedChanges
 
 logger = logging.getLogger("buslens.store")
@@ -85,10 +85,14 @@ class PostgresStore(ServerStore):
             for risk in [_RISKS[name]]
         ]
 
-    def claim(self, queue: str, limit: int, owner: str, lease: float, lane: str = MAIN_LANE) -> list[Row]:
+    def claim(
+        self, queue: str, limit: int, owner: str, lease: float, lane: str = MAIN_LANE, *, unless: str = ""
+    ) -> list[Row]:
         now, token = self.now(), new_id()
         wanted: dict[str, Any] = {"queue": queue, "lane": lane, "limit": max(limit, 0), "now": now}
-        found = self._run(queries.claim(lane), **wanted, until=now + lease, token=token, owner=owner)
+        found = self._run(
+            queries.claim(lane), **wanted, until=now + lease, token=token, owner=owner, unless=unless
+        )
         self._note_churn(len(found))
         return [
             Row(id_, queue, headers, body, due, "leased", lane, token, owner, order, *counts)

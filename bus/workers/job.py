@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 from collections.abc import Sequence
 from time import monotonic
 
@@ -14,7 +13,7 @@ from ..diagnostics.capture import capture
 from ..diagnostics.redaction import Redactor
 from ..errors import BuslensError, DecodingError, UnknownType
 from ..handling.attempt import Attempt
-from ..handling.drivers import Driver
+from ..handling.drivers import SYNC, Driver
 from ..handling.pipeline import Execution
 from ..handling.retry import Retry
 from ..handling.verdict import Fault
@@ -27,7 +26,7 @@ from ..routing.plans import Plan
 from ..sending.packing import prepare_added_steps
 from ..sending.parcels import Parcel
 from ..stores.contract import Row
-from .exits import end_forked_child
+from .exits import ForkEndingDriver, end_forked_child
 
 
 class Job:
@@ -81,28 +80,6 @@ class Job:
             self.plan = None
         self.is_async = self.plan is not None and self.plan.is_async
 
-    @property
-    def timeout(self) -> float:
-        return (self.plan and self.plan.timeout) or math.inf
-
-    @property
-    def limits(self) -> Sequence[Limit]:
-        """Those that it must still pass. A deduplication key that it holds is not among them."""
-        if self.plan is None or not self.plan.limits:
-            return ()
-        held = {key.limit for key in self.envelope.headers.unique}
-        return [limit for limit in self.plan.limits if limit.name not in held]
-
-    def limit_keys(self, bus: Bus, namer: KeyNamer) -> tuple[LimitKey, ...]:
-        self._decode(bus)
-        return tuple(namer.name(limit, self.envelope) for limit in self.limits)
-
-    @property
-    def retry(self) -> Retry:
-        if self.envelope.headers.riding and not (self.plan and self.plan.sync):
-            return Retry(max_retries=0)
-        return self.plan.retry if self.plan else Retry()
-
     async def run(self, bus: Bus, driver: Driver, worker: str) -> None:
         """Never raises."""
         self.started = monotonic()
@@ -122,10 +99,11 @@ class Job:
         if signals.message_received.receivers:
             received = signals.Received(self.envelope, bus.clock(), number, worker, self.row.due)
             signals.message_received.emit(bus, received)
+        if driver is not SYNC and plan.has_sync_handlers:
+            driver = ForkEndingDriver(bus, driver)
         self.execution = execution = Execution(bus, driver, plan, self.envelope, number, prepare_added_steps)
-        process = os.getpid()
         self.attempt = await execution.run(worker)
-        if os.getpid() != process:
+        if execution.is_in_forked_child():
             end_forked_child(bus, self.attempt.error)
         self.faults = execution.faults
         self.followers = execution.take_held()
@@ -145,3 +123,25 @@ class Job:
                 "or convert old messages with @bus.message(upgrade=...); then retry it."
             ) from error
         return plan
+
+    @property
+    def timeout(self) -> float:
+        return (self.plan and self.plan.timeout) or math.inf
+
+    @property
+    def retry(self) -> Retry:
+        if self.envelope.headers.riding and not (self.plan and self.plan.sync):
+            return Retry(max_retries=0)
+        return self.plan.retry if self.plan else Retry()
+
+    @property
+    def limits(self) -> Sequence[Limit]:
+        """Those that it must still pass. A deduplication key that it holds is not among them."""
+        if self.plan is None or not self.plan.limits:
+            return ()
+        held = {key.limit for key in self.envelope.headers.unique}
+        return [limit for limit in self.plan.limits if limit.name not in held]
+
+    def limit_keys(self, bus: Bus, namer: KeyNamer) -> tuple[LimitKey, ...]:
+        self._decode(bus)
+        return tuple(namer.name(limit, self.envelope) for limit in self.limits)

@@ -9,7 +9,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from buslens.collector.otlp.protocols import Sender
+from buslens.collector.otlp.sender import Sender
 from buslens.collector.otlp.settings import read_settings
 from buslens.collector.otlp.spans import RequestBuilder
 from support.depot import ShipOrder
@@ -127,3 +127,10 @@ def test_a_timeout_of_zero_is_the_longest_and_a_base_url_keeps_its_query(backend
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"{backend.url}/otlp/?tenant=a")
     reply()
     assert (read_settings().timeout, backend.requests[0].path) == (60, "/otlp/v1/traces?tenant=a")
+
+
+def test_an_acknowledgement_whose_length_reads_as_markup_is_no_web_page(backend):
+    answer = ExportTraceServiceResponse(partial_success={"error_message": "x" * 58}).SerializeToString()
+    assert answer.startswith(b"\n<")
+    backend.answer = lambda body: (200, answer)
+    assert not reply().again

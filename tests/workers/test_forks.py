@@ -186,3 +186,63 @@ def test_children_forked_beside_a_grpc_export_go_on_exporting(project, monkeypat
             server.stop(0).wait()
     assert "skipping fork() handlers" not in parent.log.read_text()
     assert "failed: UNAVAILABLE" not in parent.log.read_text()
+
+
+def test_a_child_that_leaves_one_handler_does_not_run_the_next(project):
+    forks = """
+    @bus.handler
+    def fork(message: Job):
+        if os.fork():
+            os.wait()
+
+    @bus.handler
+    def work("""
+    project.write(APP.replace("\n    @bus.handler\n    def work(", forks))
+    project.python("from app import *; bus.dispatch(Job())")
+    assert project.start("worker", "app:bus", "--burst").wait(20) == 0
+    assert project.lines("ran") == ["nothing"]
+
+
+def test_a_child_ends_though_its_sync_handler_shares_a_message_with_an_async_one(project):
+    project.write(f"{APP}\n    @bus.handler\n    async def beside(message: Job): ...\n")
+    project.python("from app import *; bus.dispatch(Job('exit in a child'))")
+    assert project.start("worker", "app:bus", "--burst").wait(20) == 0
+    assert project.lines("ran") == ["exit in a child 7", "follow"]
+
+
+ORM_TRANSACTIONS = {
+    "sqlalchemy": """
+        from sqlalchemy import create_engine, orm, text
+        sessions = orm.sessionmaker(create_engine("sqlite:///shop.db"))
+        bus.follow(sessions)
+        (session := sessions()).execute(text("SELECT 1"))
+        roll_back = session.rollback
+    """,
+    "django": """
+        from django.conf import settings
+        from django.db import transaction
+        database = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+        settings.configure(DATABASES={"default": database})
+        bus.follow("default")
+        (block := transaction.atomic()).__enter__()
+        roll_back = lambda: block.__exit__(ValueError, None, None)
+    """,
+}
+
+
+@pytest.mark.parametrize("library", ORM_TRANSACTIONS)
+def test_a_child_neither_joins_nor_ends_its_parents_orm_transaction(project, bus, library):
+    project.write(APP)
+    printed = project.python(f"""
+        from app import *
+        from buslens.bus import signals
+        signals.discarded.connect(lambda bus, event: print(event.envelope.message.does), weak=False)
+        {ORM_TRANSACTIONS[library]}
+        bus.dispatch(Job("parent"))
+        if not os.fork():
+            bus.dispatch(Job("child"))
+            sys.exit()
+        os.wait()
+        roll_back()
+    """)
+    assert (printed.split(), [row.body for row in stored(bus)]) == (["parent"], [b'{"does":"child"}'])
