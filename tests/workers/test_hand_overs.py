@@ -51,8 +51,8 @@ CHAIN_APP = """
             note("killed", "")
             os.kill(os.getpid(), signal.SIGKILL)
 
-    def gated_claim(*arguments, claim=bus.store.claim):
-        rows = claim(*arguments)
+    def gated_claim(*arguments, claim=bus.store.claim, **options):
+        rows = claim(*arguments, **options)
         if rows:
             gate()
         return rows
