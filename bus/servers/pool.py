@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable
-from threading import Semaphore
+from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -35,15 +35,17 @@ class Pool(Generic[LinkT]):
         self._name = name
         self._size = size
         self._idle: list[tuple[LinkT, float]] = []
-        self._slots = Semaphore(size)
+        self._slots = _slots(size)
         _pools.add(self)
         weakref.finalize(self, _close_all, self._idle)
 
     def use(self, work: Callable[[LinkT], ResultT]) -> ResultT:
         """Nothing is sent twice: after a failure nobody knows whether the server had acted."""
         slots = self._slots
-        if not slots.acquire(timeout=2 * REPLY_TIMEOUT):
-            raise StoreBusy(f"All {self._size} connections to {self._name} have stayed busy.")
+        try:
+            slots.get(timeout=2 * REPLY_TIMEOUT)
+        except Empty:
+            raise StoreBusy(f"All {self._size} connections to {self._name} have stayed busy.") from None
         link = None
         try:
             link = self._take_idle() or self._connect()
@@ -58,20 +60,20 @@ class Pool(Generic[LinkT]):
             self._idle.append((link, monotonic()))
             return result
         finally:
-            slots.release()
+            slots.put(None)
 
     def close(self) -> None:
         _close_all(self._idle)
 
     def close_if_unused_for(self, seconds: float) -> None:
-        if any(monotonic() - used_at > seconds for _, used_at in self._idle[:1]):
+        if (oldest := self._idle[:1]) and monotonic() - oldest[0][1] > seconds:
             self.close()
 
     def start_afresh(self) -> None:
         """Closing an inherited connection would end the parent's session too."""
         _inherited.extend(self._idle)
         self._idle.clear()
-        self._slots = Semaphore(self._size)
+        self._slots = _slots(self._size)
 
     def _take_idle(self) -> LinkT | None:
         while True:
@@ -87,6 +89,14 @@ class Pool(Generic[LinkT]):
 def patience_for(size: int) -> float:
     """How long to wait for the reply to a request of this many bytes."""
     return REPLY_TIMEOUT + size / _SLOWEST_BYTES_A_SECOND
+
+
+def _slots(count: int) -> SimpleQueue[None]:
+    """A semaphore, at a fraction of the cost of `threading`'s."""
+    slots: SimpleQueue[None] = SimpleQueue()
+    for _ in range(count):
+        slots.put(None)
+    return slots
 
 
 def _close_all(idle: list[tuple[Any, float]]) -> None:

@@ -236,5 +236,6 @@ for _, queue in ipairs(asked.queues) do
 end
 -- On appendfsync everysec, Redis puts off its writes for as long as an fsync runs.
 local persistence = asked.durable and redis.pcall('INFO', 'persistence')
-local is_put_off = type(persistence) == 'string' and persistence:find('aof_pending_bio_fsync:[1-9]')
+local is_put_off = type(persistence) == 'string' and persistence:find('aof_enabled:1', 1, true)
+  and not persistence:find('aof_pending_bio_fsync:0', 1, true)
 return { conflicts, is_put_off and tonumber(persistence:match('aof_current_size:(%d+)')) or false }

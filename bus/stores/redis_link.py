@@ -6,6 +6,7 @@ from hashlib import sha1
 from pathlib import Path
 from typing import Any
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -36,8 +37,8 @@ class RedisLink:
         connection.connect()
         self._connection = connection
 
-    def ask(self, *command: object) -> Any:
-        self._connection.send_command(*command)
+    def ask(self, *command: Any) -> Any:
+        self._connection.send_packed_command([hiredis.pack_command(command)], check_health=False)
         return self._connection.read_response()
 
     def run(self, script: Script, *arguments: bytes) -> Any:
