@@ -118,9 +118,11 @@ class RedisStore(ServerStore):
         }
 
         def apply(link: RedisLink) -> set[int]:
-            conflicts, size = link.run(_COMMIT, self._key_start, _encode(asked), packed.json, packed.blob)
-            if size is not None:
-                link.await_append(size)
+            conflicts, is_put_off = link.run(
+                _COMMIT, self._key_start, _encode(asked), packed.json, packed.blob
+            )
+            if is_put_off:
+                link.await_append()
             return set(conflicts)
 
         return self._using(self._links, apply)

@@ -1,5 +1,5 @@
 -- Applies groups of changes, in the form that server_changes.py describes, and gives those that conflicted.
--- With them comes the size of the append-only file, if Redis will answer before it has written to that.
+-- It also says whether Redis may answer before it has written to its append-only file.
 -- Redis undoes nothing when a script fails, so every change is first made in memory and written at the end.
 
 local groups, blob = cjson.decode(ARGV[3]), ARGV[4]
@@ -238,4 +238,4 @@ end
 local persistence = asked.durable and redis.pcall('INFO', 'persistence')
 local is_put_off = type(persistence) == 'string' and persistence:find('aof_enabled:1', 1, true)
   and not persistence:find('aof_pending_bio_fsync:0', 1, true)
-return { conflicts, is_put_off and tonumber(persistence:match('aof_current_size:(%d+)')) or false }
+return { conflicts, is_put_off and 1 or 0 }

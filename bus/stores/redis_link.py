@@ -47,12 +47,17 @@ class RedisLink:
         except redis.exceptions.NoScriptError:
             return self.ask(b"EVAL", script.source, b"0", *arguments)
 
-    def await_append(self, size: int) -> None:
-        """Until the append-only file, last seen at `size`, has all that Redis was holding back then."""
+    def await_append(self) -> None:
+        """Until the append-only file has all that Redis is holding back now. It writes all or nothing."""
         deadline = time.monotonic() + REPLY_TIMEOUT
+        # For each rewrite, since that changes the file's size without writing what is held back.
+        first_seen: dict[str, str] = {}
         while time.monotonic() < deadline:
             info = info_fields(self.ask("INFO", "persistence"))
-            if info.get("aof_current_size") != str(size) or info["aof_buffer_length"] == "0":
+            if info.get("aof_buffer_length", "0") == "0":
+                return
+            size = info["aof_current_size"]
+            if first_seen.setdefault(f"{info['aof_base_size']} {info.get('aof_rewrites')}", size) != size:
                 return
             time.sleep(_LOOK_AT_FILE_EVERY)
         raise redis.TimeoutError("the server has not written to its append-only file")
