@@ -15,6 +15,7 @@ from .addresses import is_loopback
 
 _SHORTEST_TOKEN = 16
 _FEWEST_DIFFERENT = 8
+_NAMING_THE_CALLER = ("x-forwarded-for", "x-real-ip", "forwarded")
 GUESSABLE = (
     f"could be guessed. For callers on other machines it needs {_SHORTEST_TOKEN} characters or more, "
     f"{_FEWEST_DIFFERENT} of them different. `openssl rand -hex 24` makes a good one."
@@ -113,10 +114,11 @@ def is_same_origin(request: Request) -> bool:
 
 
 def is_from_another_machine(request: Request) -> bool:
-    forwarded = (each for line in request.headers.getlist("x-forwarded-for") for each in line.split(","))
-    return any(
-        is_loopback(each) is False for each in (request.client.host if request.client else "", *forwarded)
-    )
+    """A proxy's word counts as this machine only where it plainly says so."""
+    if request.client and is_loopback(request.client.host) is False:
+        return True
+    lines = (line for name in _NAMING_THE_CALLER for line in request.headers.getlist(name))
+    return not all(is_loopback(address) for line in lines for address in line.split(","))
 
 
 def _cookie_name(request: Request) -> str:

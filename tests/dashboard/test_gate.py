@@ -188,9 +188,11 @@ def test_auth_is_required(shop, auth):
 def test_a_token_that_could_be_guessed_opens_only_to_this_machine(shop, serve, token, from_afar):
     client, bearer = serve(dashboard(shop, auth=token)), {"Authorization": f"Bearer {token}"}
     assert client.get("/api/stats", headers=bearer).status_code == 200
-    for addresses in ("192.0.2.7", "192.0.2.7, 127.0.0.1", "127.0.0.1, 192.0.2.7"):
+    lists = ("192.0.2.7", "192.0.2.7, 127.0.0.1", "127.0.0.1, 192.0.2.7", "192.0.2.7:4711", "unknown")
+    others = ({"X-Real-IP": "192.0.2.7"}, {"Forwarded": "for=192.0.2.7"})
+    for proxied in (*({"X-Forwarded-For": each} for each in lists), *others):
         for path in ("/api/stats", "/"):
-            answer = client.get(path, headers=bearer | {"X-Forwarded-For": addresses})
+            answer = client.get(path, headers=bearer | proxied)
             assert (answer.status_code, "could be guessed" in answer.text) == (from_afar, from_afar == 403)
 
 
